@@ -1,0 +1,1 @@
+"""The walls around a worker process, and the proof that they stand."""

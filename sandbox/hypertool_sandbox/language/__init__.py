@@ -1,0 +1,1 @@
+"""From a block's text to code that may run: parsing, checking, the policy, and its run-time guards."""

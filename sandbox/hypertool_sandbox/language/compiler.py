@@ -1,0 +1,69 @@
+"""Compiles source under the policy."""
+
+import __future__
+
+import ast
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any
+
+from hypertool_sandbox.errors import PolicyError, Refused
+from hypertool_sandbox.language import value
+from hypertool_sandbox.language.hooks import bound, is_placeholder, placed
+from hypertool_sandbox.language.policy import Policy
+from hypertool_sandbox.language.survey import Survey
+from hypertool_sandbox.protocol import Failure
+
+
+@dataclass
+class Compiled:
+    code: CodeType
+    in_function: bool
+    final_callee: ast.expr | None
+
+
+class Compiler:
+    def __init__(self, hooks: object, *, policy: bool, guard_attributes: bool) -> None:
+        self._hooks, self._policy, self._guard_attributes = hooks, policy, guard_attributes
+
+    def block(self, tree: ast.Module, survey: Survey, filename: str) -> Compiled:
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | _take_future_flags(tree, survey)
+        final_callee = value.keep_final_expression(tree)
+        value.mark_result_assignments(survey)
+        if in_function := value.has_top_level_return(survey):
+            value.wrap_in_function(tree, survey)
+        if problems := _reserved_text(survey) or self._apply_policy(tree):
+            raise Refused(problems)
+        code = compile(tree, filename, "exec", flags, dont_inherit=True)
+        return Compiled(bound(code, self._hooks), in_function, final_callee)
+
+    def generated(self, source: str, filename: str, mode: str) -> CodeType:
+        """For the source that `dataclasses` and `typing` build from a block's strings."""
+        tree: Any = ast.parse(source, filename, mode)
+        if problems := _reserved_text(Survey(tree)) or self._apply_policy(tree):
+            raise PolicyError(problems[0].message)
+        return bound(compile(tree, filename, mode, dont_inherit=True), self._hooks)
+
+    def _apply_policy(self, tree: ast.AST) -> list[Failure]:
+        if not self._policy:
+            return []
+        policy = Policy(guard_attributes=self._guard_attributes)
+        policy.visit(tree)
+        return policy.problems
+
+
+def _reserved_text(survey: Survey) -> list[Failure]:
+    reserved = [node for node in survey.all(ast.Constant) if is_placeholder(node.value)]
+    return [Failure("PolicyError", f"The text {node.value!r} is reserved.", node.lineno) for node in reserved]
+
+
+def _take_future_flags(tree: ast.Module, survey: Survey) -> int:
+    flags = 0
+    for node in survey.all(ast.ImportFrom):
+        if node.module == "__future__" and node in tree.body:
+            for alias in node.names:
+                if alias.name not in __future__.all_feature_names:
+                    raise SyntaxError(f"future feature {alias.name} is not defined", (None, node.lineno, None, None))
+                flags |= __future__.annotations.compiler_flag if alias.name == "annotations" else 0
+            tree.body[tree.body.index(node)] = placed(ast.Pass(), node)
+    return flags

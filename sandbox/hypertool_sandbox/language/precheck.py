@@ -1,0 +1,198 @@
+"""Finds a block's mistakes before its first call is sent: unknown names here, and wrong calls with the host's help."""
+
+import ast
+from collections.abc import Iterator
+from typing import Any
+
+from hypertool_sandbox.advice import for_unknown_name
+from hypertool_sandbox.errors import ArgumentError, PolicyError, Refused
+from hypertool_sandbox.language.survey import FUNCTIONS, Survey
+from hypertool_sandbox.library.builtin_names import REFUSED
+from hypertool_sandbox.namespace import MISSING, Namespace
+from hypertool_sandbox.plain import ArgumentConverter, NotData, TooDeep, TooLarge
+from hypertool_sandbox.protocol import UNKNOWN, Failure, Site
+from hypertool_sandbox.tools import Gateway, Server, Tool, name_of, split_call
+
+_IMPLICIT = frozenset({"__class__", "__module__", "__qualname__", "__annotations__"})
+_FAMILIES = {
+    "NameError": {"NameError"},
+    "ImportError": {"ImportError", "ModuleNotFoundError"},
+    "PolicyError": set(),
+    "ToolError": {"ToolError", "AttributeError"},
+    "ArgumentError": {"ToolError", "ArgumentError"},
+}
+_LARGEST_LITERAL = 1 << 20
+
+
+class Precheck:
+    def __init__(self, survey: Survey, namespace: Namespace, gateway: Gateway) -> None:
+        self._survey, self._namespace, self._gateway = survey, namespace, gateway
+
+    def run(self) -> None:
+        """Also defines the tools that the block calls by their bare names."""
+        survey, namespace = self._survey, self._namespace
+        missing = [name for name in survey.loads if namespace.get(name) is MISSING and name not in _IMPLICIT]
+        unknown = [name for name in missing if not survey.rebinds(name) and name not in survey.imported]
+        called = {call.func.id for call in survey.all(ast.Call) if isinstance(call.func, ast.Name)}
+        # In `search = search(...)`, a variable takes over the tool's name.
+        maybe_tools = unknown + [name for name in missing if name in called and name in survey.assigned]
+        sites = list(self._sites(unknown))
+        problems = [*self._refused_imports(), *self._refused_builtins()]
+        if maybe_tools or sites:
+            verdict = self._gateway.check(maybe_tools, sites)
+            namespace.define_tools(verdict.tools)
+            problems += verdict.problems
+            if "*" not in survey.imported and not self._asks_what_is_defined():
+                problems += self._undefined([name for name in unknown if name not in verdict.tools], verdict.advice)
+        if problems:
+            raise Refused(problems)
+
+    def _asks_what_is_defined(self) -> bool:
+        return any(
+            isinstance(call.func, ast.Name) and call.func.id in ("dir", "locals", "vars") and not call.args
+            for call in self._survey.all(ast.Call)
+        )
+
+    def _first_exposed(self, name: str, error: str) -> ast.Name | None:
+        uses = sorted(self._survey.loads[name], key=lambda use: use.lineno)
+        return next((use for use in uses if self._is_exposed(use, error)), None)
+
+    def _undefined(self, names: list[str], advice: dict[str, str]) -> Iterator[Failure]:
+        known = [*self._namespace.names(), *filter(None, self._survey.assigned), *self._survey.defined]
+        for name in names:
+            if use := self._first_exposed(name, "NameError"):
+                hint = for_unknown_name(name, known, self._namespace.modules, advice.get(name))
+                yield Failure("NameError", f"name {name!r} is not defined", use.lineno, hint=hint)
+
+    def _refused_builtins(self) -> Iterator[Failure]:
+        for name in REFUSED.keys() & self._survey.loads.keys():
+            untouched = self._namespace.path_of(name, self._survey) == name and name not in self._namespace.variables
+            use = self._first_exposed(name, "PolicyError") if untouched else None
+            if use and isinstance(self._survey.parent[use], ast.Call):
+                yield Failure("PolicyError", REFUSED[name], use.lineno)
+
+    def _refused_imports(self) -> Iterator[Failure]:
+        for alias in self._survey.all(ast.alias):
+            node = self._survey.parent[alias]
+            try:
+                if not isinstance(node, ast.ImportFrom):
+                    self._namespace.modules.module(alias.name)
+                elif node.module != "__future__" and alias.name != "*":
+                    self._namespace.modules.member("." * node.level + (node.module or ""), alias.name)
+            except (ImportError, PolicyError) as error:
+                if self._is_exposed(node, "ImportError"):
+                    yield Failure(type(error).__name__, str(error), alias.lineno)
+
+    def _sites(self, unknown: list[str]) -> Iterator[Site]:
+        for name, uses in self._survey.loads.items():
+            thing = self._namespace.known_value(name, self._survey)
+            if isinstance(thing, Server):
+                yield from filter(None, (self._server_site(thing, use) for use in uses))
+            elif isinstance(thing, Tool) or name in unknown:
+                yield from (self._site([name_of(thing) if thing is not MISSING else name], use) for use in uses)
+            elif any(thing is caller for caller in self._namespace.generic_callers):
+                yield from filter(None, map(self._generic_site, uses))
+
+    def _server_site(self, server: Server, use: ast.Name) -> Site | None:
+        name, parent = name_of(server), self._survey.parent[use]
+        if not isinstance(parent, ast.Attribute):
+            return self._site([name, name], use) if self._call_of(use) else None
+        module = self._namespace.modules.views.get(name)
+        if parent.attr.startswith("__") or (module and parent.attr in vars(module)):
+            return None
+        return self._site([name, parent.attr], parent)
+
+    def _call_of(self, node: ast.expr) -> ast.Call | None:
+        parent = self._survey.parent[node]
+        return parent if isinstance(parent, ast.Call) and parent.func is node else None
+
+    def _site(self, target: list[str], node: ast.expr) -> Site:
+        site = Site(target, node.lineno, self._is_exposed(node, "ToolError"))
+        if call := self._call_of(node):
+            self._fill(site, call, call.args)
+        return site
+
+    def _generic_site(self, use: ast.Name) -> Site | None:
+        call = self._call_of(use)
+        if not call:
+            return None
+        parts = tuple(map(_literal, call.args))
+        opaque = len(parts) > 1 and parts[-1] == UNKNOWN
+        try:
+            target, arguments = split_call(parts[:-1] if opaque else parts)
+        except ArgumentError:
+            return None
+        if UNKNOWN in target or (opaque and len(target) == 1 and "." not in target[0]):
+            return None
+        site = Site(target, use.lineno, self._is_exposed(use, "ToolError"), kwargs=arguments, unpacks=opaque)
+        self._fill(site, call, [])
+        return site
+
+    def _fill(self, site: Site, call: ast.Call, positional: list[ast.expr]) -> None:
+        if not self._is_exposed(call, "ArgumentError"):
+            return
+        starred = any(isinstance(arg, ast.Starred) for arg in positional)
+        site.args = [] if starred else [_literal(arg) for arg in positional]
+        site.kwargs = site.kwargs | {keyword.arg: _literal(keyword.value) for keyword in call.keywords if keyword.arg}
+        site.unpacks |= starred or any(keyword.arg is None for keyword in call.keywords)
+
+    def _is_exposed(self, node: ast.AST, error: str, inside: frozenset[ast.AST] = frozenset()) -> bool:
+        """Whether this block can reach `node`, and an `error` there would end it."""
+        for above, child in self._survey.ancestors(node):
+            if _catches(above, child, error) or child in (
+                getattr(above, "annotation", 0),
+                getattr(above, "returns", 0),
+            ):
+                return False
+            if isinstance(above, FUNCTIONS) and not isinstance(above, ast.Lambda) and child in above.body:
+                uses: list[ast.AST] = [*self._survey.loads.get(above.name, ())]
+                uses += [use for use in self._survey.all(ast.Attribute) if use.attr == above.name]
+                return (
+                    above not in inside
+                    and len(inside) < 5
+                    and not above.decorator_list
+                    and any(self._is_exposed(use, error, inside | {above}) for use in uses[:5])
+                )
+            if isinstance(above, ast.Lambda) and not self._is_run_at_once(above):
+                return False
+        return True
+
+    def _is_run_at_once(self, function: ast.Lambda) -> bool:
+        match self._survey.parent[function]:
+            case ast.Call(func=ast.Name(id="parallel" | "map" | "filter")) | ast.keyword(arg="key"):
+                return True
+        return False
+
+
+def _catches(node: ast.AST, child: ast.AST, error: str) -> bool:
+    if isinstance(node, ast.Try | ast.TryStar) and child in node.body:
+        return any(handler.type is None or _names_error(handler.type, error) for handler in node.handlers)
+    if isinstance(node, ast.With | ast.AsyncWith) and child in node.body:
+        return any(_names_error(item.context_expr, error) for item in node.items)  # `with suppress(...)`
+    if isinstance(node, ast.Call):
+        return any(keyword.arg == "return_exceptions" for keyword in node.keywords) or (
+            isinstance(node.func, ast.Name) and node.func.id == "parallel" and len(node.args) > 2
+        )
+    return False
+
+
+def _names_error(expression: ast.expr, error: str) -> bool:
+    names = {node.id for node in ast.walk(expression) if isinstance(node, ast.Name)}
+    return bool(names & {"Exception", "BaseException", *_FAMILIES[error]})
+
+
+def _literal(node: ast.expr) -> Any:
+    """The JSON data that `node` spells, with `UNKNOWN` for each part that only running it would tell."""
+    match node:
+        case ast.List(elts=items) | ast.Tuple(elts=items) if not any(isinstance(item, ast.Starred) for item in items):
+            return [_literal(item) for item in items]
+        case ast.Dict(keys=keys, values=values):
+            names = [_literal(key) if key else UNKNOWN for key in keys]
+            if all(isinstance(name, str) and name != UNKNOWN for name in names):
+                return dict(zip(names, map(_literal, values), strict=True))
+        case ast.Constant() | ast.UnaryOp(operand=ast.Constant()):
+            try:
+                return ArgumentConverter(_LARGEST_LITERAL, 2).convert(ast.literal_eval(node))
+            except (ValueError, NotData, TooLarge, TooDeep):
+                pass
+    return UNKNOWN

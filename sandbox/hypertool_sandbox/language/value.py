@@ -1,0 +1,86 @@
+"""Rewrites a block so that the worker can tell what its value is: a `return`, the final expression, or `result`."""
+
+import ast
+
+from hypertool_sandbox.language.hooks import hook, placed, statement
+from hypertool_sandbox.language.survey import COMPREHENSIONS, FUNCTIONS, Survey
+
+# No block can spell these names.
+FINAL = "<final>"
+BODY = "<module>"
+
+
+def mark_result_assignments(survey: Survey) -> None:
+    """Adds a hook after each assignment to `result`, since one left by an earlier block is not this block's value."""
+    for name in survey.all(ast.Name) if "result" in survey.assigned else ():
+        if name.id != "result" or not isinstance(name.ctx, ast.Store) or not _is_global(survey, name):
+            continue
+        node = next(
+            above for above, _ in survey.ancestors(name) if not isinstance(above, ast.Tuple | ast.List | ast.Starred)
+        )
+        if isinstance(node, ast.NamedExpr):
+            node.value = hook("assigned", node.value, node.value)
+        elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
+            for _, siblings in ast.iter_fields(survey.parent[node]):
+                if isinstance(siblings, list) and node in siblings:
+                    siblings.insert(siblings.index(node) + 1, statement(hook("assigned", node, None)))
+
+
+def _is_global(survey: Survey, name: ast.Name) -> bool:
+    scope = survey.scope(name)
+    return scope is None or any(
+        name.id in node.names and survey.scope(node) is scope for node in survey.all(ast.Global)
+    )
+
+
+def keep_final_expression(tree: ast.Module) -> ast.expr | None:
+    """Stores the final expression under `FINAL`. Returns what it calls, if it is a call."""
+    last = tree.body[-1]
+    if not isinstance(last, ast.Expr):
+        return None
+    tree.body[-1] = ast.copy_location(ast.Assign([placed(ast.Name(FINAL, ast.Store()), last)], last.value), last)
+    expression = last.value.value if isinstance(last.value, ast.Await) else last.value
+    return expression.func if isinstance(expression, ast.Call) else None
+
+
+def has_top_level_return(survey: Survey) -> bool:
+    return any(survey.scope(node) is None for node in survey.all(ast.Return))
+
+
+def wrap_in_function(tree: ast.Module, survey: Survey) -> None:
+    """Makes `return` legal. Returning by an exception instead would be swallowed by a bare `except`."""
+    for node in (*survey.all(ast.Yield), *survey.all(ast.YieldFrom)):
+        if survey.scope(node) is None:
+            raise SyntaxError("'yield' outside function", (None, node.lineno, None, None))
+    for assignment in survey.all(ast.AnnAssign):
+        if survey.scope(assignment) is None:
+            assignment.simple = 0  # A global can't be annotated inside a function.
+    for declaration in survey.all(ast.Global):
+        if survey.scope(declaration) is None:
+            declaration.names = [BODY]  # Declared again after a use, it would be an error.
+    names = sorted(filter(None, {FINAL, *survey.assigned, *survey.defined, *survey.imported}))
+    first, last = tree.body[0], tree.body[-1]
+    function = ast.parse(f"{'async ' * _awaits(survey)}def block(): pass").body[0]
+    assert isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef)
+    function.name = BODY
+    fell_through = ast.copy_location(ast.Return(hook("fell_through", last)), last)
+    function.body = [placed(ast.Global(names), first), *tree.body, fell_through]
+    tree.body = [function]
+
+
+def _awaits(survey: Survey) -> bool:
+    waiting = [*survey.all(ast.Await), *survey.all(ast.AsyncFor), *survey.all(ast.AsyncWith)]
+    loops = [loop for loop in survey.all(ast.comprehension) if loop.is_async]
+    return any(not isinstance(survey.scope(node), FUNCTIONS) for node in (*waiting, *loops))
+
+
+def top_level_names(survey: Survey) -> dict[str, int]:
+    """The variables that the block assigns, each with the last line of the first statement that does."""
+    lines: dict[str, int] = {}
+    for name in survey.all(ast.Name):
+        if isinstance(name.ctx, ast.Store) and survey.scope(name) is None:
+            above = [node for node, _ in survey.ancestors(name)]
+            if not any(isinstance(node, COMPREHENSIONS) for node in above):
+                end = next(node for node in above if isinstance(node, ast.stmt)).end_lineno or name.lineno
+                lines[name.id] = min(end, lines.get(name.id, end))
+    return lines

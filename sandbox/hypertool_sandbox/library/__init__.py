@@ -1,0 +1,1 @@
+"""The builtins and modules that a block sees."""

@@ -1,0 +1,134 @@
+"""What `import` gives a block: views with a module's public, computing names, and none of its own imports."""
+
+import importlib
+import sys
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+from hypertool_sandbox.errors import PolicyError
+from hypertool_sandbox.names import MODULES
+
+_WITHHELD = {
+    "ast": {"main"},
+    "calendar": {"main"},
+    "contextlib": {"chdir"},
+    "enum": {"global_enum", "pickle_by_global_name"},
+    "uuid": {"getnode", "main", "uuid1"},
+    "zoneinfo": {"reset_tzpath"},
+}
+_FILES = "A block has no files. Use a tool that reads or writes files."
+_INSTEAD = {
+    "os os.path posixpath ntpath pathlib io codecs gzip shutil glob tempfile fileinput zipfile tarfile": _FILES,
+    "socket ssl http urllib requests httpx aiohttp urllib3 ftplib smtplib webbrowser": (
+        "A block has no network. Use a tool; search_tools(...) finds one."
+    ),
+    "subprocess pty signal ctypes": "A block can't run programs. Use a tool; search_tools(...) finds one.",
+    "threading multiprocessing concurrent _thread asyncio": "Overlap calls with parallel(fn, items) or gather.",
+    "sqlite3": "Use a database tool, or work on lists and dicts.",
+    "pickle marshal shelve": "Use json; variables last from block to block anyway.",
+    "logging": "Use print.",
+    "numpy pandas scipy": "Use lists, dicts and statistics, or ask the user to add it to hypertool.modules.",
+    "dateutil pytz": "Use datetime and zoneinfo.",
+    "bs4 lxml": "Use html.parser, xml.etree.ElementTree or re.",
+}
+_ADVICE = {module: advice for modules, advice in _INSTEAD.items() for module in modules.split()}
+_GENERAL = (
+    "A block has tools, and the standard library's computing modules (json, re, math, datetime, collections, ...)."
+)
+_NOT_FILES = {"system", "popen", "fork", "kill", "execv", "execvp", "spawnv"}
+
+
+def _advice(module: str, name: str = "") -> str:
+    if module == "os" and name in ("environ", "getenv"):
+        return "A block has no environment variables."
+    return _ADVICE.get("subprocess" if name in _NOT_FILES else module.partition(".")[0], _GENERAL)
+
+
+class _SysView(ModuleType):
+    """Its streams are the real ones, so that redirecting them works."""
+
+    stdout = property(lambda _: sys.stdout, lambda _, stream: setattr(sys, "stdout", stream))
+    stderr = property(lambda _: sys.stderr, lambda _, stream: setattr(sys, "stderr", stream))
+
+
+def _view(name: str, replacements: Mapping[str, Any]) -> ModuleType:
+    real = importlib.import_module(name)
+    listed = MODULES[name]
+    if listed is None:
+        listed = [key for key in dir(real) if not key.startswith("_") and _is_its_own(real, key)]
+    members = {key: getattr(real, key) for key in listed if hasattr(real, key) and key not in _WITHHELD.get(name, ())}
+
+    def missing(key: str) -> Any:
+        if key in vars(real) and not key.startswith("__"):
+            raise PolicyError(f"`{name}.{key}` is not available. {_advice(name, key)}")
+        raise AttributeError(f"module {name!r} has no attribute {key!r}")
+
+    view = (_SysView if name == "sys" else ModuleType)(name, real.__doc__)
+    vars(view).update(members, **replacements, __all__=sorted({*members, *replacements}), __getattr__=missing)
+    return view
+
+
+def _is_its_own(module: ModuleType, name: str) -> bool:
+    """Public, and not just something that the module imported for itself."""
+    value = vars(module).get(name)
+    if isinstance(value, ModuleType) or name not in vars(module):
+        return False
+    if name in getattr(module, "__all__", ()) or not callable(value):
+        return True
+    home = str(getattr(value, "__module__", "")).lstrip("_")
+    return home.partition(".")[0] == module.__name__.partition(".")[0]
+
+
+class Modules:
+    def __init__(self, replacements: Mapping[str, Mapping[str, Any]], extra: list[str]) -> None:
+        self.views = {name: _view(name, replacements.get(name, {})) for name in MODULES}
+        for name, view in self.views.items():
+            parent, _, child = name.rpartition(".")
+            if parent:
+                setattr(self.views[parent], child, view)
+        self._extra = {name.partition(".")[0] for name in extra}
+        self.servers: dict[str, Any] = {}
+
+    def preimported(self) -> dict[str, Any]:
+        views = {name: view for name, view in self.views.items() if "." not in name}
+        return views | {name: sys.modules[name] for name in self._extra}
+
+    def module(self, name: str, top: bool = False) -> Any:
+        first = name.partition(".")[0]
+        if name in self.servers:
+            return self.servers[name]
+        if first in self._extra:
+            module = importlib.import_module(name)
+            return sys.modules[first] if top else module
+        if name not in self.views:
+            raise ModuleNotFoundError(f"`{name}` can't be imported. {_advice(name)}", name=name)
+        return self.module(first) if top and first != name else self.views[name]
+
+    def member(self, module_name: str, name: str) -> Any:
+        module = self.module(module_name)
+        if module_name.partition(".")[0] in self._extra and not hasattr(module, name):
+            return self.module(f"{module_name}.{name}")
+        if name == "__version__" or not name.startswith("_"):
+            try:
+                return getattr(module, name)
+            except AttributeError:
+                pass
+        if module_name in ("urllib", "xml", "os") and f"{module_name}.{name}" not in self.views:
+            raise ImportError(f"`{module_name}.{name}` can't be imported. {_advice(module_name)}")
+        raise ImportError(f"cannot import name {name!r} from {module_name!r}")
+
+    def all_members(self, module_name: str) -> dict[str, Any]:
+        module = self.module(module_name)
+        names = getattr(module, "__all__", None) or dir(module)
+        return {name: self.member(module_name, name) for name in map(str.__str__, names) if not name.startswith("_")}
+
+    def dunder_import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        if type(fromlist) is list and not fromlist:
+            # C code, such as `strptime`, imports through the running frame, and then reads `sys.modules` itself.
+            if self._extra and name not in sys.modules:
+                importlib.import_module(name)
+            return None
+        return self.module(name, top=not fromlist)

@@ -1,0 +1,119 @@
+"""The few library names that differ in a block, and the patches that keep library code inside the policy."""
+
+import ast
+import collections
+import dataclasses
+import functools
+import json
+import operator
+import os
+import pathlib
+import string
+import time
+import traceback
+import typing
+import warnings
+from collections.abc import Callable, Iterator
+from types import CodeType
+from typing import Any
+
+from hypertool_sandbox.errors import PolicyError
+from hypertool_sandbox.language import attributes
+
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
+
+
+def _loads(s: Any, **options: Any) -> Any:
+    """A block may not know whether a tool's JSON came parsed already."""
+    return s if isinstance(s, dict | list) else json.loads(s, **options)
+
+
+def _sleep(seconds: float) -> None:
+    """Sleeps in slices, because not every system can interrupt a sleep."""
+    end = time.monotonic() + seconds
+    time.sleep(min(seconds, 0.05))
+    while (left := end - time.monotonic()) > 0:
+        time.sleep(min(left, 0.05))
+
+
+def _attrgetter(name: str, /, *more: str) -> Callable[[Any], Any]:
+    getter = operator.attrgetter(name, *more)
+    paths = [str.split(path, ".") for path in (name, *more)]
+    if all(attributes.is_plain(part) for path in paths for part in path):
+        return getter.__call__  # Not the getter itself, whose type would make an unchecked one.
+
+    def get(target: Any) -> Any:
+        values = tuple(functools.reduce(attributes.guarded_getattr, path, target) for path in paths)
+        return values if more else values[0]
+
+    return get
+
+
+def _methodcaller(name: str, /, *args: Any, **kwargs: Any) -> Callable[[Any], Any]:
+    return lambda target: attributes.guarded_getattr(target, name)(*args, **kwargs)
+
+
+def _pure_path() -> type:
+    """`Path` without a disk: blocks often use it just to take names apart."""
+
+    def refusing(name: str) -> Any:
+        def refuse(*_args: Any, **_kwargs: Any) -> None:
+            raise PolicyError(f"`Path.{name}` is not available: a block has no files. Use a tool that works on files.")
+
+        return refuse
+
+    pure, concrete = type(pathlib.PurePath()), type(pathlib.Path())
+    on_disk = {name: refusing(name) for name in dir(concrete) if name[0] != "_" and not hasattr(pure, name)}
+    return type(concrete.__name__, (pure,), {**on_disk, "__slots__": (), "__module__": "pathlib"})
+
+
+def replacements() -> dict[str, dict[str, Any]]:
+    return {
+        "json": {"loads": _loads},
+        "time": {"sleep": _sleep},
+        "operator": {"attrgetter": _attrgetter, "methodcaller": _methodcaller},
+        "pathlib": {"Path": _pure_path()},
+        "sys": {"argv": [""]},
+        "warnings": {"catch_warnings": lambda *, module=None, **options: warnings.catch_warnings(**options)},
+    }
+
+
+def hide_our_frames() -> None:
+    """Keeps the worker's own frames out of what `traceback` shows a block."""
+    walk = vars(traceback)["_walk_tb_with_full_positions"]
+
+    def without_ours(trace: Any) -> Iterator[Any]:
+        return (entry for entry in walk(trace) if not entry[0].f_code.co_filename.startswith(_OUR_FOLDER))
+
+    vars(traceback)["_walk_tb_with_full_positions"] = without_ours
+
+
+def guard_library(compile_generated: Callable[[str, str, str], CodeType], variables: dict[str, Any]) -> None:
+    """Some library code reads attributes, or runs source, that its caller chose. It then gets the block's own rules."""
+
+    def own_scope(scope: Any) -> Any:
+        return {} if scope is None or "__builtins__" in scope else scope
+
+    for module in (ast, dataclasses, functools):
+        vars(module)["getattr"] = attributes.library_getattr
+    vars(string)["getattr"] = attributes.guarded_getattr
+    vars(dataclasses)["exec"] = lambda source, _, scope: exec(
+        compile_generated(source, "<string>", "exec"), variables, scope
+    )
+    vars(typing)["compile"] = compile_generated
+    vars(typing)["eval"] = lambda code, outer, inner: eval(code, variables, {**own_scope(outer), **own_scope(inner)})
+
+    for name in ("format", "format_map"):
+        setattr(collections.UserString, name, _formatter_of_data(name))
+    get_cached = functools.cached_property.__get__
+
+    def guarded_get(self: Any, instance: Any, owner: Any = None) -> Any:
+        if issubclass(type(instance), type):  # It reads any name that it is told to from `instance.__dict__`.
+            raise attributes.refusal("__dict__")
+        return get_cached(self, instance, owner)
+
+    functools.cached_property.__get__ = guarded_get  # type: ignore[method-assign]
+
+
+def _formatter_of_data(name: str) -> Callable[..., Any]:
+    return lambda self, /, *args, **kwargs: attributes.read(self.data, name)(*args, **kwargs)

@@ -1,0 +1,39 @@
+"""Pairs a block's requests with the host's replies."""
+
+from collections.abc import Callable
+from itertools import count
+
+from hypertool_sandbox.brake import Brake
+from hypertool_sandbox.channel import Channel
+from hypertool_sandbox.protocol import Abandon, Reply, Request, Stop
+
+
+class Link:
+    channel: Channel  # Set after the fork; everything else is built once, in the template.
+
+    def __init__(self, brake: Brake) -> None:
+        self._brake = brake
+        self.next_id = count().__next__
+        self.waiting: dict[int, Callable[[Reply], object]] = {}
+
+    def send(self, request: Request, on_reply: Callable[[Reply], object]) -> None:
+        self._brake.check()
+        if not self._brake.running:
+            raise RuntimeError("the block has ended")
+        self.channel.send(request)
+        self.waiting[request.id] = on_reply
+
+    def abandon(self, request: Request) -> None:
+        if self.waiting.pop(request.id, None):
+            self.channel.send(Abandon(request.id))
+
+    def pump(self, timeout: float | None) -> None:
+        """Waits for one message and hands it to whoever asked."""
+        self._brake.check()
+        message = self.channel.receive(timeout)
+        if isinstance(message, Reply):
+            if on_reply := self.waiting.pop(message.id, None):
+                on_reply(message)
+        elif isinstance(message, Stop):
+            self._brake.pulled = True
+        self._brake.check()

@@ -1,0 +1,94 @@
+"""A session's names: its variables, and beneath them the builtins, modules, servers, tools and helpers."""
+
+import ast
+import builtins
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from hypertool_sandbox.errors import TOOL_ERRORS
+from hypertool_sandbox.language.survey import Survey
+from hypertool_sandbox.library.modules import Modules
+from hypertool_sandbox.tools import Gateway, Server, Tool, tool_helpers
+
+MISSING: Any = object()
+
+
+class Namespace:
+    def __init__(self, gateway: Gateway, modules: Modules, base: dict[str, Any], parallel: Callable[..., Any]) -> None:
+        self.modules = modules
+        self.main = ModuleType("__main__")
+        self.variables = vars(self.main)
+        self._gateway = gateway
+        helpers = tool_helpers(gateway)
+        self.generic_callers = (helpers["call_tool"], helpers["call_tool_raw"])
+
+        def show_help(thing: Any) -> None:
+            print(helpers["describe_tool"](thing) if isinstance(thing, Tool | Server) else thing.__doc__)
+
+        self._fixed = {"__import__": modules.dunder_import} | modules.preimported() | base | helpers | TOOL_ERRORS
+        self._fixed |= {"parallel": parallel, "help": show_help}
+        self.beneath = dict(self._fixed)
+
+    def drop_policy(self) -> None:
+        """For the tests of the kernel's wall alone."""
+        self._fixed |= vars(builtins)
+        self.beneath |= vars(builtins)
+
+    def set_servers(self, names: list[str]) -> None:
+        self._gateway.forget_catalogue()
+        for stale in self.beneath.keys() - self._fixed.keys():
+            del self.beneath[stale]
+        views = self.modules.preimported()
+        self.modules.servers = {name: Server(self._gateway, name, views.get(name)) for name in names}
+        self.beneath |= self._fixed | self.modules.servers
+
+    def define_tools(self, names: list[str]) -> None:
+        self.beneath.update((name, Tool(self._gateway, name)) for name in names)
+
+    def get(self, name: str) -> Any:
+        value = self.variables.get(name, MISSING)
+        return self.beneath.get(name, MISSING) if value is MISSING else value
+
+    def names(self) -> list[str]:
+        return [name for name in (*self.variables, *self.beneath) if not name.startswith("__")]
+
+    def path_of(self, name: str, survey: Survey) -> str | None:
+        """What `name` stands for throughout a block: itself, an import, or None where the block assigns it."""
+        return None if survey.rebinds(name) else survey.imported.get(name, name)
+
+    def known_value(self, name: str, survey: Survey) -> Any:
+        """What `name` will hold throughout a block, where that is sure before it runs."""
+        path = self.path_of(name, survey)
+        if path is None:
+            return MISSING
+        if name not in survey.imported:
+            return self.get(name)
+        module, _, member = path.partition(".")
+        if module in self.modules.servers and not member:
+            return self.modules.servers[module]
+        view = self.modules.views.get(module)
+        if module in self.modules.servers and not (view and member in vars(view)):
+            return Tool(self._gateway, module, member)
+        return MISSING if view is None else vars(view).get(member, MISSING) if member else view
+
+    def asyncio_name(self, expression: ast.expr, survey: Survey) -> str | None:
+        """The name of the asyncio function that `expression` stands for, if it does."""
+        view = self.modules.views["asyncio"]
+        match expression:
+            case ast.Attribute(value=ast.Name(id=name), attr=attribute) if self.known_value(name, survey) is view:
+                return attribute
+            case ast.Name(id=name):
+                value = self.known_value(name, survey)
+                return next((key for key in view.__all__ if vars(view).get(key) is value), None)
+        return None
+
+    def is_tool(self, expression: ast.expr | None) -> bool:
+        match expression:
+            case ast.Name(id=name):
+                value = self.get(name)
+                return isinstance(value, Tool | Server) or any(value is caller for caller in self.generic_callers)
+            case ast.Attribute(value=ast.Name(id=name), attr=attribute) if isinstance(self.get(name), Server):
+                view = self.modules.views.get(name)
+                return not (view and attribute in vars(view))
+        return False

@@ -1,0 +1,149 @@
+"""What the host and a worker say to each other.
+
+A frame is a four-byte length and one JSON message, so whatever a worker sends is plain data by construction.
+The host sends `Run`; the worker sends any number of requests, each answered by a `Reply`, and ends with `Done`.
+"""
+
+import struct
+from typing import Any, Literal
+
+import msgspec
+
+HEADER = struct.Struct("!I")
+UNKNOWN = "\0unknown\0"  # In a call site, stands for an argument that isn't a literal.
+
+
+class Options(msgspec.Struct, kw_only=True):
+    """How a worker is set up. The last three are off only in tests, which try each wall alone."""
+
+    memory_mb: int
+    max_printed: int
+    max_value_mb: int
+    max_depth: int
+    concurrency: int
+    modules: list[str]
+    time_zone: str | None
+    policy: bool = True
+    confine: bool = True
+    landlock: bool = True
+
+
+class Failure(msgspec.Struct):
+    type: str
+    message: str
+    line: int | None = None
+    source: str | None = None
+    hint: str | None = None
+
+
+class Content(msgspec.Struct):
+    """A tool's answer, with its text still unparsed: parsing a large one in the host would stall every session."""
+
+    parts: list[Any]
+    parse: Literal["never", "containers", "always"] = "never"
+    as_list: bool = False
+
+
+class Site(msgspec.Struct):
+    """A place in a block that names a tool."""
+
+    target: list[str]
+    line: int
+    checked: bool  # False under a `try` that would catch the mistake.
+    args: list[Any] | None = None  # None where the tool is named but not called.
+    kwargs: dict[str, Any] = {}
+    unpacks: bool = False
+
+
+class Verdict(msgspec.Struct):
+    """The answer to `Check`."""
+
+    tools: list[str]  # The names that are tools.
+    advice: dict[str, str]  # For a name that isn't: what the catalogue has instead.
+    problems: list[Failure]
+
+
+class Message(msgspec.Struct, tag=True, array_like=True):
+    pass
+
+
+class Run(Message):
+    code: str
+    variables: dict[str, Any]
+    servers: list[str] | None  # None while the catalogue is as it was.
+
+
+class Reply(Message):
+    id: int
+    content: msgspec.Raw  # An encoded `Content`.
+    error: Failure | None = None
+
+
+class Stop(Message):
+    """Wakes a worker that waits for a reply. A signal reaches one that computes."""
+
+
+class KeepResult(Message):
+    """The last value was cut for the model, so it becomes `last_result`."""
+
+
+class Ready(Message):
+    pid: int
+    walls: list[str]
+    gaps: list[str]  # What the worker could still do when it tried.
+
+
+class Call(Message):
+    id: int
+    target: list[str]  # [server, tool] or [tool], in either spelling.
+    args: list[Any]
+    kwargs: dict[str, Any]
+    form: Literal["value", "raw", "resource"] = "value"
+
+
+class Lookup(Message):
+    id: int
+    kind: Literal["search", "describe", "names", "missing"]
+    subject: str
+    limit: int = 0
+
+
+class Check(Message):
+    id: int
+    names: list[str]
+    sites: list[Site]
+
+
+class Abandon(Message):
+    """The task that made this call was cancelled."""
+
+    id: int
+
+
+class Printed(Message):
+    text: str
+
+
+class Done(Message):
+    value: Any = None
+    has_value: bool = False
+    error: Failure | None = None
+    variables: dict[str, str] = {}  # After an error: what the block set, each with a word on what it holds.
+    started: bool = True  # False when it was refused before its first line ran.
+
+
+Request = Call | Lookup | Check
+FromHost = Run | Reply | Stop | KeepResult
+FromWorker = Ready | Request | Abandon | Printed | Done
+
+encode = msgspec.json.Encoder().encode
+
+
+def frame(message: Message) -> bytes:
+    body = encode(message)
+    return HEADER.pack(len(body)) + body
+
+
+def past_limit(what: str, setting: str, value: float, advice: str = "Do less in one block.") -> Failure:
+    hint = f"{advice} The user can raise hypertool.limits.{setting} in the config."
+    return Failure("LimitError", f"The block {what} ({setting} = {value:.12g}).", hint=hint)

@@ -1,0 +1,154 @@
+"""Servers and tools as a block sees them. They hold only names: the host knows the schemas and makes the calls."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, Literal
+
+import msgspec
+
+from hypertool_sandbox.content import value_of
+from hypertool_sandbox.errors import ArgumentError, UnknownTool, tool_error
+from hypertool_sandbox.link import Link
+from hypertool_sandbox.plain import ArgumentConverter, NotData, TooDeep, TooLarge, sendable
+from hypertool_sandbox.protocol import Call, Check, Content, Lookup, Options, Request, Site, Verdict
+from hypertool_sandbox.tasks.loop import Loop
+
+_decode_content = msgspec.json.Decoder(Content).decode
+Form = Literal["value", "raw", "resource"]
+
+
+class Gateway:
+    """Everything that a block can ask of the host."""
+
+    def __init__(self, link: Link, loop: Loop, options: Options) -> None:
+        self._next_id, self._loop, self._options = link.next_id, loop, options
+        self._names: dict[str, list[str]] = {}
+        self.last_value: Any = None  # For hints about `tool()["key"]`, where no variable holds the value.
+
+    def forget_catalogue(self) -> None:
+        self._names.clear()
+
+    def call(self, target: list[str], args: tuple[Any, ...], kwargs: dict[str, Any], form: Form = "value") -> Any:
+        options = self._options
+        convert = ArgumentConverter(options.max_value_mb << 20, options.max_depth).encoded
+        try:
+            request = Call(self._next_id(), target, convert(args) if args else [], convert(kwargs), form)
+        except NotData as error:
+            problem = str(error)
+        except TooLarge:
+            problem = f"the arguments are too large (hypertool.limits.max_value_mb = {options.max_value_mb})"
+        except TooDeep:
+            problem = f"the arguments are nested too deeply (hypertool.limits.max_depth = {options.max_depth})"
+        else:
+            self.last_value = value = self._ask(request)
+            return value
+        raise ArgumentError(f"{'.'.join(target)}: {problem}")
+
+    def check(self, names: list[str], sites: list[Site]) -> Verdict:
+        return msgspec.convert(self._ask(Check(self._next_id(), names, sites)), Verdict)
+
+    def look_up(self, kind: Literal["search", "describe", "names", "missing"], subject: str, limit: int = 0) -> Any:
+        return self._ask(Lookup(self._next_id(), kind, sendable(subject[:2000]), limit))
+
+    def tool_names(self, server: str) -> list[str]:
+        if not self._names.get(server):
+            self._names[server] = self.look_up("names", server)
+        return self._names[server]
+
+    def _ask(self, request: Request) -> Any:
+        reply = self._loop.ask(request)
+        if reply.error:
+            raise tool_error(reply.error)
+        return value_of(_decode_content(reply.content))
+
+
+class Tool:
+    def __init__(self, gateway: Gateway, *target: str) -> None:
+        self._gateway, self._target = gateway, list(target)
+        self.__name__ = target[-1]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._gateway.call(self._target, args, kwargs)
+
+    def __repr__(self) -> str:
+        return f"<tool {name_of(self)}>"
+
+
+class Server:
+    """Its attributes are its tools, and then those of the module that it shares a name with."""
+
+    def __init__(self, gateway: Gateway, name: str, module: ModuleType | None) -> None:
+        self._gateway, self._name, self._module = gateway, name, module
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if name in self._gateway.tool_names(self._name):
+            return Tool(self._gateway, self._name, name)
+        if self._module and name in vars(self._module):
+            return vars(self._module)[name]
+        if missing := self._gateway.look_up("missing", f"{self._name}.{name}"):
+            error = UnknownTool(missing["message"])
+            error.hint = missing["hint"]
+            raise error
+        return Tool(self._gateway, self._name, name)  # Denied, or new: the call will tell.
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._gateway.call([self._name, self._name], args, kwargs)
+
+    def __dir__(self) -> list[str]:
+        return [*self._gateway.tool_names(self._name), *(self._module.__all__ if self._module else ())]
+
+    def __repr__(self) -> str:
+        return f"<server {self._name}>"
+
+
+def name_of(thing: object) -> str:
+    if isinstance(thing, Tool):
+        return ".".join(thing._target)
+    if isinstance(thing, Server):
+        return thing._name
+    if isinstance(thing, str):
+        return sendable(str.__str__(thing))
+    raise ArgumentError(f"expected the name of a server or tool, not a {type(thing).__name__}")
+
+
+def split_call(parts: tuple[Any, ...]) -> tuple[list[str], dict[str, Any]]:
+    """The target and the arguments in `call_tool`'s positional parameters."""
+    arguments: dict[str, Any] = {}
+    if parts and (parts[-1] is None or isinstance(parts[-1], dict)):
+        parts, arguments = parts[:-1], parts[-1] or {}
+    if len(parts) not in (1, 2):
+        raise ArgumentError('write call_tool("server", "tool", {...}) or call_tool("server.tool", {...})')
+    return [name_of(part) for part in parts], arguments
+
+
+def tool_helpers(gateway: Gateway) -> dict[str, Callable[..., Any]]:
+    def call(form: Form, parts: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        target, arguments = split_call(parts)
+        if twice := arguments.keys() & keywords.keys():
+            raise ArgumentError(f"{'.'.join(target)}: {min(twice)!r} is given twice")
+        return gateway.call(target, (), arguments | keywords, form)
+
+    def call_tool(*parts: Any, **keywords: Any) -> Any:
+        return call("value", parts, keywords)
+
+    def call_tool_raw(*parts: Any, **keywords: Any) -> Any:
+        return call("raw", parts, keywords)
+
+    def search_tools(query: str, limit: int = 8) -> Any:
+        if not isinstance(query, str) or not isinstance(limit, int):
+            raise ArgumentError("search_tools(query, limit=8) takes text and a whole number")
+        return gateway.look_up("search", query, max(0, min(int(limit), 1000)))
+
+    def describe_tool(name: Any) -> Any:
+        return gateway.look_up("describe", name_of(name))
+
+    def list_resources(server: Any) -> Any:
+        return gateway.call([name_of(server), "list_resources"], (), {}, "resource")
+
+    def read_resource(server: Any, uri: str) -> Any:
+        return gateway.call([name_of(server), "read_resource"], (), {"uri": uri}, "resource")
+
+    helpers = (call_tool, call_tool_raw, search_tools, describe_tool, list_resources, read_resource)
+    return {helper.__name__: helper for helper in helpers}
