@@ -1,0 +1,3 @@
+from hypertool.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Runs blocks: between a worker, the call path and the fold."""

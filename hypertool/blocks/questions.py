@@ -1,0 +1,48 @@
+"""Answers what a worker asks about the catalogue: before a block runs, and for its helpers."""
+
+from typing import Any
+
+from hypertool.calls.arguments import bind
+from hypertool.catalog.catalog import Catalog
+from hypertool.catalog.manual import Manual
+from hypertool.errors import NotSent
+from hypertool_sandbox.protocol import Check, Failure, Lookup, Verdict
+
+_MOST_PROBLEMS = 20
+
+
+def check(request: Check, catalog: Catalog) -> tuple[Verdict, set[str]]:
+    """The verdict on a block's call sites, and the tools that it names."""
+    tools = [name for name in request.names if catalog.is_bare_name(name)]
+    others = [name for name in request.names if name not in tools]
+    advice = {name: hint for name in others[:_MOST_PROBLEMS] if (hint := catalog.advice(name))}
+    named, problems = set(), []
+    for site in request.sites:
+        if len(site.target) not in (1, 2) or (len(site.target) == 1 and site.target[0] in others):
+            continue  # An unknown name, which the worker reports.
+        try:
+            tool = catalog.find(site.target)
+            named.add(tool.name)
+            if site.args is not None and tool.rule != "deny":
+                bind(tool, site.args, site.kwargs, ahead=True, partial=site.unpacks)
+        except NotSent as error:
+            if site.checked:
+                problems.append(Failure(error.failure.type, str(error), site.line, hint=error.failure.hint))
+        if len(problems) >= _MOST_PROBLEMS:
+            break
+    return Verdict(tools, advice, problems), named
+
+
+def look_up(request: Lookup, catalog: Catalog, manual: Manual) -> Any:
+    if request.kind == "search":
+        return manual.search(request.subject, request.limit)
+    if request.kind == "describe":
+        return manual.describe(request.subject)
+    if request.kind == "names":
+        source = catalog.server(request.subject)
+        return [tool.python_name.partition(".")[2] for tool in catalog.tools_of(source)] if source else []
+    try:
+        catalog.find([request.subject])
+    except NotSent as error:
+        return error.failure
+    return None

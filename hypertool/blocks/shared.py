@@ -1,0 +1,76 @@
+"""What all the sessions of one HyperTool share: its servers, its workers, and what it knows of its tools."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+from hypertool.calls.lanes import Lanes
+from hypertool.catalog.catalog import Catalog
+from hypertool.catalog.shapes.learner import Shapes
+from hypertool.catalog.shapes.store import ShapeStore
+from hypertool.config.home import home
+from hypertool.config.model import Config, matches
+from hypertool.events import Listeners
+from hypertool.outcome import Approver
+from hypertool.reaper import Reaper
+from hypertool.sources.base import Source
+from hypertool.sources.local import LocalSource
+from hypertool.sources.servers import sources_for
+from hypertool.workers.pool import Pool
+
+_log = logging.getLogger("hypertool")
+
+
+class Shared:
+    pool: Pool
+
+    def __init__(self, config: Config, local: LocalSource | None, approve: Approver | None) -> None:
+        self.config, self.local, self.approve = config, local, approve
+        self.servers: list[Source] = []  # Sources put here before `start` are started with the config's own.
+        self.lanes = Lanes(config.settings)
+        self.shapes = Shapes(ShapeStore(home() / "shapes"))
+        self.listeners = Listeners()  # Each new session starts with these.
+        self.start_wait: float | None = None  # Set before `start`: slower servers then join the catalogue later.
+        self._catalog: Catalog | None = None
+        self._started = AsyncExitStack()
+
+    async def start(self) -> None:
+        """Whether or not this succeeds, `close` ends what it started."""
+        reaper = Reaper()
+        self._started.push_async_callback(asyncio.to_thread, reaper.close)
+        self.pool = Pool(self.config.settings, reaper)
+        self._started.push_async_callback(self.pool.close)
+        self.servers += sources_for(self.config, reaper)
+        self._started.push_async_callback(_close_all, self.servers)
+        servers = asyncio.create_task(self._start_servers())
+        self._started.callback(servers.cancel)
+        await asyncio.gather(self.pool.start(), asyncio.wait([servers], timeout=self.start_wait))
+
+    async def _start_servers(self) -> None:
+        await asyncio.gather(*(source.start() for source in self.servers))
+        for source in self.servers:
+            if source.problem:
+                _log.warning("The server %s is not available: %s", source.name, self.config.mask(source.problem))
+        policy, tools = self.config.settings.policy, self.catalog().all_tools
+        for kind, patterns in (("deny", policy.deny), ("ask", policy.ask), ("allow", policy.allow)):
+            for pattern in patterns:
+                covers_resources = pattern.endswith((".list_resources", ".read_resource"))
+                if (
+                    pattern != "*"
+                    and not covers_resources
+                    and not any(matches([pattern], tool.spellings) for tool in tools)
+                ):
+                    _log.warning("The rule %r in hypertool.policy.%s matches no tool.", pattern, kind)
+
+    async def close(self) -> None:
+        await self._started.aclose()
+
+    def catalog(self) -> Catalog:
+        if not (self._catalog and self._catalog.is_current()):
+            self._catalog = Catalog([*self.servers, *filter(None, [self.local])], self.config.settings)
+        return self._catalog
+
+
+async def _close_all(sources: Sequence[Source]) -> None:
+    await asyncio.gather(*(source.close() for source in sources))

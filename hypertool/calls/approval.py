@@ -1,0 +1,51 @@
+"""Holds a call that an `ask` rule matches until someone answers."""
+
+import asyncio
+import copy
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from hypertool.calls.attempt import Attempt
+from hypertool.errors import NotSent
+from hypertool.outcome import Approver, PendingCall
+from hypertool.portal import call_any
+
+_DONT_RETRY = "Don't try to get around it. Tell the user what you needed."
+
+
+def denied(message: str) -> NotSent:
+    return NotSent(message, kind="ToolDenied", hint=_DONT_RETRY)
+
+
+class Approvals:
+    """One block's. Questions go out one at a time, so that allowing a tool for the block answers those behind it."""
+
+    def __init__(self, approve: Approver | None, pause_clock: Callable[[], AbstractContextManager[None]]) -> None:
+        self._approve, self._pause_clock = approve, pause_clock
+        self._allowed: set[str] = set()
+        self._asking = asyncio.Lock()
+
+    async def require(self, attempt: Attempt) -> None:
+        tool = attempt.tool
+        if self._approve is None:
+            raise denied(f"{tool.python_name} needs the user's approval, and there is nobody to ask here.")
+        async with self._asking:
+            if tool.name in self._allowed:
+                return
+            try:
+                with self._pause_clock():
+                    answer = await call_any(
+                        self._approve, PendingCall(tool.name, copy.deepcopy(attempt.call.arguments))
+                    )
+            except NotSent:
+                raise
+            except Exception as error:
+                logging.getLogger("hypertool").exception("The approver failed, so %s is denied.", tool.name)
+                raise denied(
+                    f"{tool.python_name} needs approval, and asking failed ({type(error).__name__})."
+                ) from None
+            if answer == "block":
+                self._allowed.add(tool.name)
+            elif answer is not True:
+                raise denied(f"The user refused {tool.python_name}.")

@@ -1,0 +1,205 @@
+"""Keeps a mended block from repeating its writes. docs/recovery.md gives the rules; this is how they are held.
+
+The journal is a list of entries, in the order of their calls. A block takes entries out of it as its calls match
+them. If the block then fails, what it took and what it newly did go back in, ahead of what it never reached.
+"""
+
+import hashlib
+import time
+from collections import defaultdict, deque
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from hypertool.calls.attempt import Attempt
+from hypertool.errors import StopBlock
+from hypertool.sources.base import Result
+from hypertool_sandbox.protocol import Failure
+
+LIFETIME_SECONDS = 600
+MOST_BYTES = 64 << 20
+MOST_ENTRIES = 20_000
+
+
+@dataclass(slots=True, eq=False)
+class _Entry:
+    key: bytes
+    tool: str
+    server: str
+    is_write: bool
+    result: Result | None  # None once it had to go, to save room.
+    size: int
+    failed: bool = False
+    stale: bool = False  # A later write to its server may have undone it.
+    warned: bool = False
+
+
+def _key(tool: str, arguments: dict[str, Any]) -> bytes:
+    return hashlib.sha256(msgspec.json.encode([tool, _canonical(arguments)], order="sorted")).digest()
+
+
+def _canonical(value: Any) -> Any:
+    """JSON doesn't tell 5 from 5.0, and nor does a server."""
+    if isinstance(value, dict):
+        return {key: _canonical(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+@dataclass
+class Journal:
+    """One session's."""
+
+    entries: list[_Entry] = field(default_factory=list)
+    unknown: set[bytes] = field(default_factory=set)  # The last block's unanswered writes.
+    expires: float = 0.0
+
+    def begin(self, *, reuse: bool) -> "Replay":
+        if self.entries and time.monotonic() > self.expires:
+            self.entries = []
+        return Replay(self, reuse)
+
+
+class Replay:
+    """One block's use of the journal."""
+
+    def __init__(self, journal: Journal, reuse: bool) -> None:
+        self._journal, self._reuse = journal, reuse
+        self._position = {entry: index for index, entry in enumerate(journal.entries)}
+        self._waiting: defaultdict[bytes, deque[_Entry]] = defaultdict(deque)
+        for entry in journal.entries:
+            self._waiting[entry.key].append(entry)
+        self._untaken = dict.fromkeys(journal.entries)
+        self._taken: dict[Attempt, _Entry] = {}
+        self._answered: dict[Attempt, _Entry] = {}
+        self._room = MOST_BYTES
+        self._write_tools = {entry.tool for entry in journal.entries if entry.is_write}
+        self._reuses_reads = False
+        self._last_write_taken: dict[str, int] = {}
+        self._written_anew: set[str] = set()
+        self._failed_reads: list[Attempt] = []  # Until a write follows, these are not worth keeping.
+        self._sent_again = False
+        self.changed: list[Attempt] = []  # Writes that went out although the journal has others of their tool.
+
+    def block_names(self, tools: Collection[str]) -> None:
+        self._reuses_reads |= not self._write_tools.isdisjoint(tools)
+
+    def recall(self, attempt: Attempt) -> Result | None:
+        """The result to reuse, or None if the call is to be sent. Raises `StopBlock` where the model must decide."""
+        tool = attempt.tool
+        if not tool.read_only:
+            self._failed_reads.clear()
+        if not self._untaken and not self._journal.unknown:
+            return None
+        key = _key(tool.name, attempt.call.arguments)
+        waiting = self._waiting.get(key)
+        if not waiting:
+            if self._reuse and key in self._journal.unknown:
+                raise self._stop(
+                    attempt, "was sent by the last block and never answered, so it may have taken effect", _CHECK
+                )
+            return None
+        entry = waiting[0]
+        if not self._reuse or (entry.is_write and entry.stale and tool.idempotent):
+            self._sent_again |= entry.is_write and not self._reuse
+            del self._untaken[waiting.popleft()]
+            return None
+        if entry.is_write:
+            self._check_write(attempt, entry)
+        elif not self._is_still_true(entry):
+            return None
+        del self._untaken[waiting.popleft()]
+        if entry.result is not None:
+            self._taken[attempt] = entry
+            if entry.is_write:
+                self._last_write_taken[entry.server] = max(
+                    self._position[entry], self._last_write_taken.get(entry.server, -1)
+                )
+        return entry.result
+
+    def _is_still_true(self, read: _Entry) -> bool:
+        overtaken = self._last_write_taken.get(read.server, -1) > self._position[read]
+        return self._reuses_reads and not (read.stale or overtaken or read.server in self._written_anew)
+
+    def _check_write(self, attempt: Attempt, entry: _Entry) -> None:
+        if entry.warned or not (entry.stale or entry.result is None):
+            return
+        for other in self._untaken:  # One stop speaks for them all.
+            other.warned |= (
+                other.result is None if entry.result is None else other.stale and other.server == entry.server
+            )
+        if entry.result is None:
+            raise self._stop(
+                attempt, "completed in a block that failed, and its result was too large to keep", _LEAVE_OUT
+            )
+        raise self._stop(
+            attempt,
+            f"completed in a block that failed, but a later write to {entry.server} may have undone it",
+            _CHOOSE,
+        )
+
+    def _stop(self, attempt: Attempt, why: str, hint: str) -> StopBlock:
+        return StopBlock(
+            Failure("RepeatedWrite", f"Stopped before {attempt.tool.python_name}. The same write {why}.", hint=hint)
+        )
+
+    def record(self, attempt: Attempt, result: Result, size: int) -> None:
+        """For each call that its server answered."""
+        tool, failed = attempt.tool, attempt.call.status == "error"
+        server = tool.source.name
+        if not tool.read_only:
+            if not attempt.is_completed_write:
+                return
+            if self._reuse and any(entry.is_write and entry.tool == tool.name for entry in self._untaken):
+                self.changed.append(attempt)
+            self._written_anew.add(server)
+            for entry in self._untaken:
+                entry.stale |= entry.server == server
+        elif failed:
+            self._failed_reads.append(attempt)
+        # Reads may take only half of the room, so that writes always find some.
+        fits = size <= self._room - (MOST_BYTES // 2 if tool.read_only else 0)
+        if fits or not tool.read_only:
+            self._room -= size * fits
+            self._answered[attempt] = _Entry(
+                b"", tool.name, server, not tool.read_only, result if fits else None, size, failed
+            )
+
+    def end(self, attempts: list[Attempt], *, ok: bool) -> None:
+        journal = self._journal
+        journal.unknown = {_key(each.tool.name, each.call.arguments) for each in attempts if each.is_unknown_write}
+        if ok:
+            journal.entries = [] if self._taken or self._sent_again else list(self._untaken)
+            return
+        last_write = max((index for index, each in enumerate(attempts) if each.is_completed_write), default=-1)
+        kept = []
+        for index, attempt in enumerate(attempts):
+            if taken := self._taken.get(attempt):
+                kept += [] if taken.failed else [taken]  # An error is replayed only once, or it could never mend.
+            elif index <= last_write and attempt in self._answered and attempt not in self._failed_reads:
+                kept.append(entry := self._answered[attempt])
+                entry.key = _key(entry.tool, attempt.call.arguments)
+        journal.entries = _bounded(kept + list(self._untaken))
+        if last_write >= 0:
+            journal.expires = time.monotonic() + LIFETIME_SECONDS
+
+
+_CHECK = "Check whether it did. If you send it again now, it will go out."
+_LEAVE_OUT = "Leave it out. If you send it again now, it will be repeated."
+_CHOOSE = "Send the block again to treat such writes as done, or with reuse=false to repeat every write."
+
+
+def _bounded(entries: list[_Entry]) -> list[_Entry]:
+    """Reads go first, then the results of writes. That a write happened is the last thing to be forgotten."""
+    room, kept = MOST_BYTES, set()
+    for entry in sorted(entries, key=lambda entry: not entry.is_write)[:MOST_ENTRIES]:
+        if entry.result is not None and entry.size <= room:
+            room -= entry.size
+            kept.add(entry)
+        elif entry.is_write:
+            entry.result = None
+            kept.add(entry)
+    return [entry for entry in entries if entry in kept]

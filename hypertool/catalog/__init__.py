@@ -1,0 +1,1 @@
+"""The tools that a session has: their names, signatures, return shapes, and how to find them."""

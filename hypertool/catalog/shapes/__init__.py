@@ -1,0 +1,1 @@
+"""What tools have been seen to return."""

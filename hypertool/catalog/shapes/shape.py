@@ -1,0 +1,148 @@
+"""The shape of JSON data: its types and field names, and none of its values."""
+
+import re
+from collections.abc import Collection
+from functools import reduce
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from hypertool_sandbox.content import parse_container
+
+_SCALARS = {str: "str", int: "int", float: "float", bool: "bool", type(None): "None"}
+_FIELD_NAME = re.compile(r"[@$]?[A-Za-z_][A-Za-z0-9_]{0,39}")
+_LOOKS_LIKE_DATA = re.compile(r"\d{3}|\d[A-Za-z]+\d+[A-Za-z]+\d")
+_SAMPLED, _DEEPEST, _MOST_FIELDS, _LONGEST_PARSED = 6, 6, 100, 20_000
+
+
+class Shape(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A union: each part that is set is one thing that the data has been."""
+
+    scalars: frozenset[str] = frozenset()
+    items: "Shape | None" = None  # A list of these.
+    fields: "dict[str, Shape] | None" = None  # A record,
+    optional: frozenset[str] = frozenset()  # which has at times lacked these.
+    values: "Shape | None" = None  # A dict keyed by data.
+    json: "Shape | None" = None  # A string that holds JSON.
+
+
+NOTHING = Shape()
+_OF_SCALAR = {kind: Shape(frozenset({name})) for kind, name in _SCALARS.items()}
+
+
+def shape_of(value: Any, data_words: Collection[str] = (), depth: int = 0) -> Shape:
+    """Looks at only a few items of each list. `data_words` are known to be data, should they turn up as keys."""
+    if isinstance(value, str) and value[:1] in "[{" and len(value) <= _LONGEST_PARSED and depth < _DEEPEST:
+        parsed = parse_container(value)
+        if parsed is not value:
+            return Shape(json=shape_of(parsed, data_words, depth + 1))
+    if type(value) in _OF_SCALAR:
+        return _OF_SCALAR[type(value)]
+    if depth >= _DEEPEST:
+        return NOTHING
+
+    def merged(items: Collection[Any]) -> Shape:
+        return reduce(merge, (shape_of(item, data_words, depth + 1) for item in items), NOTHING)
+
+    if isinstance(value, list | tuple):
+        return Shape(
+            items=merged([*value[:: len(value) // _SAMPLED + 1], *value[-1:]] if len(value) > _SAMPLED else value)
+        )
+    if not isinstance(value, dict):
+        return NOTHING
+    if len(value) > _MOST_FIELDS or not all(map(_is_field_name, value)):
+        named = [key for key in islice(value, _MOST_FIELDS + 1) if _is_field_name(key)]
+        if len(value) > _MOST_FIELDS or len(named) < 0.75 * len(value):
+            return Shape(values=merged(list(islice(value.values(), _SAMPLED))))
+        value = {key: value[key] for key in named}  # A record with a few odd keys, which are left out.
+    fields = {key: shape_of(item, data_words, depth + 1) for key, item in value.items()}
+    return _as_mapping(fields) if _is_keyed_by_data(fields, data_words) else Shape(fields=fields)
+
+
+def _is_field_name(key: Any) -> bool:
+    return (
+        isinstance(key, str)
+        and bool(_FIELD_NAME.fullmatch(key))
+        and (not _LOOKS_LIKE_DATA.search(key) or key.startswith(("sha", "iso")))
+    )
+
+
+def _is_keyed_by_data(fields: dict[str, Shape], data_words: Collection[str]) -> bool:
+    if not fields or not is_uniform(fields):
+        return False
+    if all(key.isupper() or key in data_words for key in fields):
+        return True
+    first = next(iter(fields.values()))
+    return len(fields) >= (3 if first.fields else 20 if first.scalars == {"str"} else 8)
+
+
+def is_uniform(fields: dict[str, Shape]) -> bool:
+    """Whether every field holds the same kind of thing."""
+    kinds = {
+        (
+            frozenset(name.replace("int", "float") for name in shape.scalars),
+            frozenset(shape.fields or ()),
+            shape.items is None,
+        )
+        for shape in fields.values()
+    }
+    return len(kinds) <= 1
+
+
+def _as_mapping(fields: dict[str, Shape], start: Shape = NOTHING) -> Shape:
+    return Shape(values=reduce(merge, fields.values(), start))
+
+
+def barely_overlap(first: Collection[str], second: Collection[str]) -> bool:
+    return bool(first and second) and 2 * len(set(first) & set(second)) < min(len(first), len(second))
+
+
+def merge(first: Shape, second: Shape) -> Shape:
+    if first == second or second is NOTHING:
+        return first
+    if first is NOTHING:
+        return second
+    fields, optional = first.fields if second.fields is None else second.fields, first.optional | second.optional
+    values = _merge_either(first.values, second.values)
+    if first.fields is not None and second.fields is not None:
+        names = {**first.fields, **second.fields}
+        fields = {name: merge(first.fields.get(name, NOTHING), second.fields.get(name, NOTHING)) for name in names}
+        optional |= first.fields.keys() ^ second.fields.keys()
+        if len(fields) > _MOST_FIELDS or (barely_overlap(first.fields, second.fields) and is_uniform(fields)):
+            values = values or NOTHING
+    if values is not None and fields is not None:
+        values, fields, optional = _as_mapping(fields, values).values, None, frozenset()
+    items, json = _merge_either(first.items, second.items), _merge_either(first.json, second.json)
+    return Shape(first.scalars | second.scalars, items, fields, optional, values, json)
+
+
+def _merge_either(first: Shape | None, second: Shape | None) -> Shape | None:
+    return second if first is None else first if second is None else merge(first, second)
+
+
+def render(shape: Shape, longest: int = 500) -> str:
+    """As a Python-like type, with as many levels as fit."""
+    for depth in range(_DEEPEST, 0, -1):
+        if len(text := _render(shape, depth)) <= longest:
+            return text
+    return text[: longest - 4].rpartition(", ")[0] + ", ..."
+
+
+def _render(shape: Shape, depth: int) -> str:
+    choices = []
+    if shape.fields is not None:
+        fields = (
+            f"{name}{'?' * (name in shape.optional)}: {_render(field, depth - 1)}"
+            for name, field in shape.fields.items()
+        )
+        choices.append("{" + ", ".join(fields) + "}" if depth > 0 and shape.fields else "dict")
+    if shape.values is not None:
+        choices.append(f"dict[str, {_render(shape.values, depth)}]")
+    if shape.items is not None:
+        choices.append("list" if shape.items == NOTHING else f"list[{_render(shape.items, depth)}]")
+    if shape.json is not None:
+        choices.append(f"str holding JSON {_render(shape.json, depth)}")
+    hidden = {"int"} if "float" in shape.scalars else set()
+    choices += [name for name in _SCALARS.values() if name in shape.scalars - hidden]
+    return " | ".join(choices) or "Any"

@@ -1,0 +1,92 @@
+"""One tool, with the user's settings and rules applied."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from hypertool.catalog import schema
+from hypertool.catalog.names import python_names
+from hypertool.config.model import Rule, ToolSettings
+from hypertool.sources.base import Source, ToolInfo
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    python_name: str
+    schema: schema.Schema
+    required: bool
+
+    @property
+    def must_be_given(self) -> bool:
+        return self.required and "default" not in self.schema
+
+
+@dataclass(eq=False)
+class Tool:
+    source: Source
+    info: ToolInfo
+    name: str  # "server.tool", in the original spellings.
+    python_name: str
+    spellings: frozenset[str]  # What a pattern in the config can match.
+    settings: ToolSettings
+    read_only: bool
+    rule: Rule
+
+    @property
+    def idempotent(self) -> bool:
+        return self.info.annotations.get("idempotentHint") is True
+
+    @cached_property
+    def _input(self) -> schema.Schema:
+        return schema.resolved(self.info.input_schema, self.info.input_schema)
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        """In the order of the signature: required ones first, each group in schema order."""
+        root = self.info.input_schema
+        fields = dict(schema.properties(self._input))
+        for choice in schema.alternatives(self._input):
+            fields |= {
+                key: value
+                for key, value in schema.properties(schema.resolved(choice, root)).items()
+                if key not in fields
+            }
+        required = [name for name in schema.listed(self._input, "required") if isinstance(name, str)]
+        fields |= {name: {} for name in required if name not in fields}
+        names = python_names(fields)
+        found = [
+            Parameter(name, names[name], schema.resolved(field, root), name in required)
+            for name, field in fields.items()
+        ]
+        return sorted(found, key=lambda parameter: not parameter.required)
+
+    @cached_property
+    def by_keyword(self) -> dict[str, Parameter]:
+        return {each.python_name: each for each in self.parameters} | {each.name: each for each in self.parameters}
+
+    @cached_property
+    def takes_any_keyword(self) -> bool:
+        extra = self._input.get("additionalProperties", self._input.get("unevaluatedProperties"))
+        if extra is True or isinstance(extra, dict) or self._input.get("patternProperties"):
+            return True
+        return (
+            extra is not False
+            and not schema.properties(self._input)
+            and not any(each.schema for each in self.parameters)
+        )
+
+    @cached_property
+    def input_validator(self) -> Any:
+        return schema.validator(self.info.input_schema)
+
+    @cached_property
+    def output_validator(self) -> Any:
+        return self.info.output_schema and schema.validator(self.info.output_schema)
+
+    @cached_property
+    def wrapper_key(self) -> str | None:
+        """The output schema's only property, where that just wraps the real value."""
+        declared = self.info.output_schema or {}
+        keys = list(schema.properties(schema.resolved(declared, declared)))
+        return keys[0] if keys in (["result"], ["content"]) else None

@@ -1,0 +1,39 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` starts quickly."""
+
+import io
+import logging
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from hypertool.cli import commands
+from hypertool.cli.common import TerminalLog, fail
+
+app = typer.Typer(
+    help="Lets a model use MCP tools by writing Python: one block a turn, and only its result comes back.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in pkgutil.iter_modules(commands.__path__):
+    app.command()(getattr(import_module(f"{commands.__name__}.{module.name}"), module.name))
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    logging.getLogger("hypertool").addHandler(TerminalLog())
+    logging.getLogger().addHandler(logging.NullHandler())  # Libraries log tracebacks for what we report in a line.
+    try:
+        app(prog_name="hypertool")
+    except ValueError as error:
+        from hypertool.errors import ConfigError
+
+        if not isinstance(error, ConfigError):
+            raise
+        fail(str(error))

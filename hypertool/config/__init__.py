@@ -1,0 +1,1 @@
+"""From the user's MCP file to one validated model."""

@@ -1,0 +1,110 @@
+"""The configuration, as the rest of HyperTool sees it."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+Rule = Literal["allow", "ask", "deny"]
+Isolation = Literal["required", "best-effort"]
+
+
+def matches(patterns: Iterable[str], spellings: Iterable[str]) -> bool:
+    return any(pattern == name or fnmatchcase(name, pattern) for pattern in patterns for name in spellings)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Limits(Section):
+    timeout: PositiveFloat = 120
+    call_timeout: PositiveFloat = 60
+    memory_mb: PositiveInt = 1024
+    max_calls: PositiveInt = 1000
+    max_text: PositiveInt = 8000
+    concurrency: PositiveInt = 16
+    max_description: int | None = Field(default=None, ge=1000)  # Unset: 2,048 over MCP, and 12,000 elsewhere.
+    max_printed: PositiveInt = 16_000_000
+    max_code: PositiveInt = 1_000_000
+    max_value_mb: int = Field(default=64, gt=0, le=1024)
+    max_depth: int = Field(default=200, gt=0, le=250)  # Deeper data would overflow Python's own JSON code.
+
+
+class Policy(Section):
+    deny: list[str] = []
+    ask: list[str] = []
+    allow: list[str] = ["*"]
+    read_only: bool = False
+
+    def rule(self, spellings: Iterable[str], *, read_only: bool) -> Rule:
+        if (self.read_only and not read_only) or matches(self.deny, spellings):
+            return "deny"
+        if matches(self.ask, spellings):
+            return "ask"
+        return "allow" if matches(self.allow, spellings) else "deny"
+
+
+class ToolSettings(Section):
+    read_only: bool | None = None
+    returns: Literal["text", "json", "list"] | None = None
+    errors: re.Pattern[str] | None = None
+    cache: NonNegativeFloat | None = None
+
+
+class Settings(Section):
+    """Everything under the `hypertool` key."""
+
+    limits: Limits = Limits()
+    policy: Policy = Policy()
+    tools: dict[str, ToolSettings] = {}
+    modules: list[str] = []
+    isolation: Isolation = "required"
+    embeddings: bool | str = False  # For `search_tools`: true, or a model's name or folder.
+    telemetry: bool = False
+
+    def for_tool(self, spellings: Iterable[str]) -> ToolSettings:
+        """Every entry that matches counts. An exact name beats a pattern, and a later pattern an earlier one."""
+        matching = sorted((key for key in self.tools if matches([key], spellings)), key=lambda key: key in spellings)
+        merged = {name: value for key in matching for name, value in self.tools[key] if value is not None}
+        return ToolSettings(**merged) if merged else _NO_SETTINGS
+
+
+_NO_SETTINGS = ToolSettings()
+
+
+class StdioServer(Section):
+    command: str
+    args: list[str] = []
+    env: dict[str, str] = {}
+    cwd: Path | None = None
+
+
+class BundledServer(Section):
+    """One of our own synthetic servers, run inside the host."""
+
+    name: str
+
+
+Server = StdioServer | BundledServer
+
+
+class Config(Section):
+    servers: dict[str, Server] = {}
+    settings: Settings = Settings()
+    secrets: frozenset[str] = Field(default=frozenset(), repr=False)
+
+    def mask(self, text: str) -> str:
+        for secret in sorted(self.secrets, key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text
+
+    def with_settings(self, **changes: object) -> "Config":
+        return self.model_copy(update={"settings": self.settings.model_copy(update=changes)})
+
+    def with_bundled_servers(self) -> "Config":
+        bundled = {name: BundledServer(name=name) for name in ("markets", "repos", "places", "docs")}
+        return self.model_copy(update={"servers": bundled})

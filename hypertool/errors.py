@@ -1,0 +1,41 @@
+"""The host's exceptions.
+
+ConfigError          for the engineer: the config, the tools or the system can't work as given
+CallError            for the model: one call failed, and the block may catch that
+  NotSent            it certainly never reached the tool
+  Unanswered         it was sent, and may or may not have taken effect
+StopBlock            for the model: the block must end here
+"""
+
+from hypertool_sandbox.protocol import Failure
+
+
+class ConfigError(ValueError):
+    """HyperTool can't start as it was set up. The message says what to change."""
+
+
+class CallError(Exception):
+    def __init__(self, message: str, *, kind: str = "ToolError", hint: str | None = None) -> None:
+        super().__init__(message)
+        self.failure = Failure(kind, message, hint=hint)
+
+
+class NotSent(CallError):
+    pass
+
+
+class Unanswered(CallError):
+    pass
+
+
+class StopBlock(Exception):
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """The first real error in nested exception groups."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

@@ -1,0 +1,135 @@
+"""Builds the outcome, and in it the text that the model reads. That text never passes `max_text`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from hypertool.calls.attempt import Attempt
+from hypertool.catalog.shapes.shape import render, shape_of
+from hypertool.fold.cutting import Mask, both_ends, first_items, head, shares, whole
+from hypertool.fold.media import without_media
+from hypertool.fold.writes import journal_notes, writes_so_far
+from hypertool.outcome import BlockError, Media, Outcome
+from hypertool_sandbox.protocol import Done, Failure
+
+Section = Callable[[int], str]  # Text for the room that it is given.
+_MOST_NOTES, _MOST_VARIABLES = 8, 15
+_PREVIEW = 3000  # Of a list that has to be cut anyway, more items would teach the model nothing.
+
+
+@dataclass(slots=True)
+class Report:
+    """All that is known of a block that has ended."""
+
+    done: Done
+    printed: str = ""
+    attempts: list[Attempt] = field(default_factory=list)
+    changed: list[Attempt] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    keeps_value: bool = True  # False for a call made outside a block, which has no `last_result`.
+
+
+def fold(report: Report, max_text: int, mask: Mask) -> tuple[Outcome, bool]:
+    """The outcome, and whether its value was cut."""
+    done, printed = report.done, report.printed.rstrip("\n")
+    media: list[Media] = []
+    value = None
+    sections: list[Section] = []
+    if done.error:
+        sections += _failure_sections(report, done.error, mask)
+        if printed:
+            sections.append(lambda room: "Printed:\n" + both_ends(printed, room - 9, mask))
+    else:
+        if printed:
+            sections.append(lambda room: both_ends(printed, room, mask))
+        if done.has_value:
+            sections.append(value := _Value(report, media, mask))
+        elif not printed:
+            sections.append(lambda _: "The block ran, with no value. To see something, assign `result` or print.")
+    notes = journal_notes(report.attempts, report.changed, mask, ok=not done.error) + report.notes
+    if notes:
+        more = [f"{len(notes) - _MOST_NOTES} more notes are left out."] * (len(notes) > _MOST_NOTES)
+        sections.append(
+            lambda room: both_ends("\n".join(f"Note: {note}" for note in notes[:_MOST_NOTES] + more), room, mask)
+        )
+
+    texts = [section(max_text) for section in sections]
+    if sum(map(len, texts)) + len(texts) - 1 > max_text:
+        rooms = shares([len(text) for text in texts], max_text - len(texts) + 1)
+        texts = [
+            text if len(text) <= room else section(room)
+            for section, text, room in zip(sections, texts, rooms, strict=True)
+        ]
+    text = mask("\n".join(filter(None, texts)))[:max_text]
+
+    error = None
+    if failure := done.error:
+        error = BlockError(failure.type, mask(failure.message), failure.line, failure.hint and mask(failure.hint))
+    calls = [
+        replace(each.call, error=mask(each.call.error)) if each.call.error else each.call for each in report.attempts
+    ]
+    outcome = Outcome(not error, None if error else done.value, report.printed, error, calls, text, media)
+    return outcome, bool(value and value.is_cut)
+
+
+class _Value:
+    def __init__(self, report: Report, media: list[Media], mask: Mask) -> None:
+        value, self._mask = report.done.value, mask
+        self._label = "Result: " if report.printed.rstrip("\n") else ""
+        self._rest = " All of it is in `last_result`." if report.keeps_value else ""
+        encoded = msgspec.json.encode(value) if isinstance(value, list | dict) else b""
+        self._size = len(encoded)
+        self._value = without_media(value, media) if b'"mimeType"' in encoded else value
+        self.is_cut = False
+
+    def __call__(self, room: int) -> str:
+        value, room = self._value, room - len(self._label)
+        is_text = isinstance(value, str) and bool(value.strip())
+        text = (value if len(value) <= room else None) if is_text else "None" if value is None else whole(value, room)
+        self.is_cut = text is None
+        if text is not None:
+            return self._label + text
+        if isinstance(value, list | dict):
+            size = f"{type(value).__name__} of {len(value):,}, {self._size:,} bytes"
+            size += f", shaped {render(shape_of(value), room // 4)}" if room >= 400 else ""
+        else:
+            size = f"{len(str(value)):,} characters"
+        notice = f"[Cut: {size}.{self._rest}]\n"
+        room -= len(notice)
+        if is_text:
+            return f"{self._label}{notice}{head(value, room - 4, self._mask)}\n..."
+        return (
+            self._label
+            + notice
+            + first_items(value, min(room, _PREVIEW) if isinstance(value, list) else room, self._mask)
+        )
+
+
+def _failure_sections(report: Report, error: Failure, mask: Mask) -> list[Section]:
+    done = report.done
+    culprit = next((each.tool for each in reversed(report.attempts) if each.call.error == error.message), None)
+    origin = f" from {culprit.python_name}" if culprit and culprit.python_name not in error.message else ""
+    after = [f"line {error.line}: {error.source}"] if error.source else []
+    after += [f"Hint: {error.hint}"] if error.hint else []
+    if not done.started and error.type != "EmptyBlock":
+        after.append("Nothing ran.")
+    details = "".join(f"\n{line}" for line in after)
+
+    def what_failed(room: int) -> str:
+        longest = 1000 if done.started else room  # A list of problems is needed whole.
+        message = both_ends(
+            f"{error.type}{origin}: {error.message}".removesuffix(": "),
+            min(longest, max(room - len(details), room // 2)),
+            mask,
+        )
+        return both_ends(message + details, room, mask)
+
+    names = [f"{name[:60]} ({about[:40]})" for name, about in list(done.variables.items())[:_MOST_VARIABLES]]
+    more = len(done.variables) - len(names)
+    variables = f"Variables set, and kept: {', '.join(names)}{f' and {more} more' if more else ''}." if names else ""
+    return [
+        what_failed,
+        lambda room: writes_so_far(report.attempts, room, mask),
+        lambda room: both_ends(variables, room, mask),
+    ]

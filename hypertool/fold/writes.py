@@ -1,0 +1,101 @@
+"""Tells the model which writes have happened, so that it can go on from there."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from hypertool.calls.attempt import Attempt
+from hypertool.fold.cutting import Mask, as_json
+
+_LONGEST_ARGUMENT, _MOST_ARGUMENTS, _MOST_NAMED = 40, 3, 5
+
+
+def call_labels(attempts: Sequence[Attempt], mask: Mask) -> list[str]:
+    """Each call with just the arguments that tell it from the others of its tool."""
+    by_tool: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+    for attempt in attempts:
+        by_tool[attempt.tool.name].append(attempt.call.arguments)
+    telling = {tool: _telling_arguments(calls, mask) for tool, calls in by_tool.items()}
+    labels = []
+    for attempt in attempts:
+        arguments, chosen = attempt.call.arguments, telling[attempt.tool.name]
+        shown = [f"{name[:40]}={_brief(arguments[name], chosen[name], mask)}" for name in arguments if name in chosen]
+        labels.append(f"{attempt.tool.python_name}({', '.join(shown + ['...'] * (len(shown) < len(arguments)))})")
+    return labels
+
+
+def _telling_arguments(calls: list[dict[str, Any]], mask: Mask) -> dict[str, int]:
+    """Names, each with how much of its beginning is the same in every call."""
+    names = dict.fromkeys(name for call in calls for name in call)
+    texts = {name: sorted({mask(as_json(call.get(name))) for call in calls}) for name in names}
+    varying = sorted((name for name in names if len(texts[name]) > 1), key=lambda name: -len(texts[name]))
+    if not varying:
+        return dict.fromkeys(list(names)[:_MOST_ARGUMENTS], 0)
+    pairs = {name: zip(texts[name][0], texts[name][-1], strict=False) for name in varying[:_MOST_ARGUMENTS]}
+    return {
+        name: next((at for at, (a, b) in enumerate(pair) if a != b), len(texts[name][0]))
+        for name, pair in pairs.items()
+    }
+
+
+def _brief(value: Any, common: int, mask: Mask) -> str:
+    text = mask(as_json(value))
+    if len(text) > _LONGEST_ARGUMENT and common > _LONGEST_ARGUMENT // 2:
+        text = "..." + text[common - 12 :]
+    return text if len(text) <= _LONGEST_ARGUMENT else text[: _LONGEST_ARGUMENT - 3] + "..."
+
+
+def writes_so_far(attempts: Sequence[Attempt], room: int, mask: Mask) -> str:
+    writes = [each for each in attempts if each.is_completed_write or each.is_unknown_write]
+    if not writes:
+        return ""
+    title = "Writes so far. If you send the block again, those done are not repeated:"
+    states = {"ok": "done", "reused": "done earlier, reused", "unknown": "UNKNOWN: check before you repeat it"}
+    lines = [
+        f"  {label} {states[each.call.status]}" for each, label in zip(writes, call_labels(writes, mask), strict=True)
+    ]
+    if len(title) + sum(len(line) + 1 for line in lines) <= room:
+        return "\n".join([title, *lines])
+    # The unknown ones and the last matter most: they say where to go on from.
+    by_importance = sorted(
+        range(len(lines)), key=lambda at: (not writes[at].is_unknown_write, min(at, len(lines) - 1.5 - at))
+    )
+    kept, room = set(), room - len(title) - 60
+    for at in by_importance:
+        room -= len(lines[at]) + 1
+        if room < 0:
+            break
+        kept.add(at)
+    left_out = Counter(
+        "unknown" if each.is_unknown_write else "done" for at, each in enumerate(writes) if at not in kept
+    )
+    shown = [lines[at] for at in sorted(kept)]
+    gap = min(set(range(len(lines))) - kept)
+    shown.insert(gap, "  ... " + " and ".join(f"{count} more {state}" for state, count in left_out.items()))
+    return "\n".join([title, *shown])
+
+
+def _named(attempts: Sequence[Attempt], mask: Mask) -> str:
+    more = len(attempts) - _MOST_NAMED
+    return ", ".join(call_labels(attempts, mask)[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def journal_notes(attempts: Sequence[Attempt], changed: Sequence[Attempt], mask: Mask, *, ok: bool) -> list[str]:
+    notes = []
+    if reused := [each for each in attempts if each.call.status == "reused"]:
+        writes = [each for each in reused if not each.tool.read_only]
+        reads = Counter(each.tool.python_name for each in reused if each.tool.read_only)
+        parts = [_named(writes, mask) if ok else "the writes marked so"] if writes else []
+        parts += [f"{count} read{'s' * (count > 1)} of {tool}" for tool, count in reads.most_common(_MOST_NAMED)]
+        notes.append(
+            f"Reused from the failed block, not sent again: {'; '.join(parts)}. Pass reuse=false to send them anew."
+        )
+    if changed:
+        notes.append(
+            f"Sent with other arguments than in the failed block, whose writes also stand: {_named(changed, mask)}."
+        )
+    if ok and (unknown := [each for each in attempts if each.is_unknown_write]):
+        notes.append(
+            f"Never answered, so they may have taken effect; check before you repeat them: {_named(unknown, mask)}."
+        )
+    return notes

@@ -1,0 +1,61 @@
+"""What the caller gets to see of a block."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(slots=True)
+class Call:
+    """One call to a tool. `status` is ok, error, denied, unknown, reused, cached or unused; more may come."""
+
+    tool: str
+    arguments: dict[str, Any]
+    status: str = "error"
+    error: str | None = None
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class BlockError:
+    type: str
+    message: str
+    line: int | None = None
+    hint: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Media:
+    """An image or a sound for the model. `data` is base64."""
+
+    type: Literal["image", "audio"]
+    mime_type: str
+    data: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How a block went. `text` is all that the model should be shown, apart from `media`."""
+
+    ok: bool
+    value: Any
+    printed: str
+    error: BlockError | None
+    calls: list[Call]
+    text: str
+    media: list[Media]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, slots=True)
+class PendingCall:
+    """A call that an `ask` rule holds until it is approved."""
+
+    tool: str
+    arguments: dict[str, Any]
+
+
+Approval = bool | Literal["block"]
+Approver = Callable[[PendingCall], Approval | Awaitable[Approval]]

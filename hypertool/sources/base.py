@@ -1,0 +1,62 @@
+"""The seam between the call path and wherever a tool lives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+Result = dict[str, Any]  # An MCP tool result, as plain data in its wire spelling.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ToolInfo:
+    """A tool as its source declares it."""
+
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    output_schema: dict[str, Any] | None = None
+    annotations: dict[str, Any] = field(default_factory=dict)
+
+
+# Resources take the same path as tools, so that rules, limits and traces cover them too.
+LIST_RESOURCES = ToolInfo("list_resources", "", {"properties": {}}, annotations={"readOnlyHint": True})
+READ_RESOURCE = ToolInfo(
+    "read_resource",
+    "",
+    {"properties": {"uri": {"type": "string"}}, "required": ["uri"]},
+    annotations={"readOnlyHint": True},
+)
+
+
+@dataclass(frozen=True, slots=True)
+class CallContext:
+    """How a source reaches the block that is calling it."""
+
+    note: Callable[[str], None]  # Adds a line to the model's text.
+    progress: Callable[[float, float | None, str | None], None]
+
+
+class Source(ABC):
+    name: str
+    identity: str = ""  # Tells this server from another of the same name, across runs.
+    tools: Sequence[ToolInfo] = ()  # Replaced, never changed in place: the catalogue watches for a new object.
+    problem: str | None = None  # Why it has no tools, in words for both the user and the model.
+    queues_writes = True
+
+    async def start(self) -> None:  # noqa: B027
+        """Never raises for the server's own faults: those go into `problem`."""
+
+    async def ready(self, context: CallContext) -> None:  # noqa: B027
+        """Runs before each call. Raises `NotSent` if the source can't take one."""
+
+    @abstractmethod
+    async def call(self, tool: ToolInfo, arguments: dict[str, Any], context: CallContext) -> Result:
+        """Raises `NotSent`, `Unanswered`, or a plain `CallError` for an error that the server answered with."""
+
+    async def close(self) -> None:  # noqa: B027
+        pass
+
+
+def text_result(text: str, *, is_error: bool = False) -> Result:
+    return {"content": [{"type": "text", "text": text}], "isError": is_error}

@@ -1,0 +1,209 @@
+"""Starts worker processes: by forking a clean template on Linux, and as new programs elsewhere."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, cast
+
+import hypertool_sandbox
+from hypertool.reaper import Reaper
+from hypertool.workers.worker import Worker
+from hypertool_sandbox.protocol import Options, encode
+
+_BOOTSTRAP = (
+    "import json, sys; sys.path += [path for path in json.loads(sys.argv[1]) if path not in sys.path]; "
+    "from hypertool_sandbox.launch import main; main(*sys.argv[2:])"
+)
+_MEMORY_POLL_SECONDS = 0.05
+
+
+class Launcher:
+    def __init__(self, options: Options, reaper: Reaper) -> None:
+        self._options, self._reaper = options, reaper
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - closed in `close`
+
+    def _command(self, mode: str) -> list[str]:
+        # Our own path comes last, so that nothing in the user's folder can stand in for a standard module.
+        paths = [str(Path(hypertool_sandbox.__file__).parent.parent), *map(os.path.abspath, sys.path)]
+        return [
+            sys.executable,
+            "-I",
+            "-X",
+            "utf8",
+            "-c",
+            _BOOTSTRAP,
+            json.dumps(paths),
+            mode,
+            encode(self._options).decode(),
+        ]
+
+    def _popen_options(self) -> dict[str, Any]:
+        needed = ("SYSTEMROOT", "LD_LIBRARY_PATH")  # Some builds of Python can't start without. The worker clears them.
+        environment = {name: os.environ[name] for name in needed if name in os.environ}
+        return {"stderr": self._stderr, "env": environment, "cwd": os.path.abspath(os.sep), "start_new_session": True}
+
+    def last_words(self) -> str:
+        self._stderr.seek(0)
+        return self._stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
+
+    async def launch(self, worker: Worker) -> None:
+        raise NotImplementedError
+
+    async def close(self) -> None:
+        self._stderr.close()
+
+
+class ForkLauncher(Launcher):
+    def __init__(self, options: Options, reaper: Reaper) -> None:
+        super().__init__(options, reaper)
+        self._start_template()
+
+    def _start_template(self) -> None:
+        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            command, quiet = self._command("template"), subprocess.DEVNULL
+            self._template = subprocess.Popen(command, stdin=theirs.fileno(), stdout=quiet, **self._popen_options())
+        self._reaper.watch(self._template.pid)
+
+    def _end_template(self) -> None:
+        with suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)  # Closing alone wouldn't tell it, if the host has forked.
+        self._control.close()
+        try:
+            self._template.wait(1)
+        except subprocess.TimeoutExpired:
+            self._template.kill()
+            self._template.wait()
+        self._reaper.forget(self._template.pid)
+
+    async def launch(self, worker: Worker) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                socket.send_fds(self._control, [b"fork"], [theirs.fileno()])
+            except OSError:  # The template was killed.
+                self._end_template()
+                self._start_template()
+                socket.send_fds(self._control, [b"fork"], [theirs.fileno()])
+        worker.process = forked = _Forked(worker, self._control)
+        await asyncio.get_running_loop().connect_accepted_socket(lambda: forked, ours)
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._end_template)
+        await super().close()
+
+
+class _Forked(asyncio.Protocol):
+    def __init__(self, worker: Worker, control: socket.socket) -> None:
+        self._worker, self._control = worker, control
+        self._transport: asyncio.Transport | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        if not self._worker.alive:
+            self._transport.abort()
+
+    def data_received(self, data: bytes) -> None:
+        self._worker.received(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._worker.end()
+
+    def write(self, data: bytes) -> None:
+        if self._transport and not self._transport.is_closing():
+            self._transport.write(data)
+
+    def interrupt(self) -> None:
+        if self._worker.hello:
+            with suppress(OSError):
+                os.kill(self._worker.hello.pid, signal.SIGINT)
+
+    def kill(self) -> None:
+        if self._worker.hello:
+            with suppress(OSError):
+                self._control.send(b"%d" % self._worker.hello.pid)
+        if self._transport:
+            self._transport.abort()
+
+
+class SpawnLauncher(Launcher):
+    def __init__(self, options: Options, reaper: Reaper) -> None:
+        super().__init__(options, reaper)
+        self._running: set[asyncio.Future[None]] = set()
+
+    async def launch(self, worker: Worker) -> None:
+        worker.process = spawned = _Spawned(worker, self._reaper, self._options.memory_mb << 20)
+        await asyncio.get_running_loop().subprocess_exec(
+            lambda: spawned, *self._command("spawned"), **self._popen_options()
+        )
+        self._running.add(spawned.gone)
+        spawned.gone.add_done_callback(self._running.discard)
+
+    async def close(self) -> None:
+        if self._running:
+            await asyncio.wait(self._running, timeout=5)
+        await super().close()
+
+
+class _Spawned(asyncio.SubprocessProtocol):
+    """No kernel limit holds its memory, so the host watches that."""
+
+    def __init__(self, worker: Worker, reaper: Reaper, memory: int) -> None:
+        self._worker, self._reaper, self._memory = worker, reaper, memory
+        self._loop = asyncio.get_running_loop()
+        self._transport: asyncio.SubprocessTransport | None = None
+        self._watched: Any = None
+        self.gone: asyncio.Future[None] = self._loop.create_future()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+        self._reaper.watch(self._transport.get_pid())
+        if not self._worker.alive:
+            self.kill()
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        self._worker.received(cast(bytes, data))
+        if self._watched is None and self._worker.hello:
+            self._watch_memory()
+
+    def _watch_memory(self) -> None:
+        import psutil
+
+        assert self._worker.hello
+        with suppress(psutil.Error):
+            if self._watched is None:
+                # On Windows, a virtual environment's `python` only launches the real one, so the ids differ.
+                self._watched = psutil.Process(self._worker.hello.pid)
+                self._memory += self._watched.memory_info().rss
+            if self._worker.occupant and self._watched.memory_info().rss > self._memory:
+                self._worker.end("memory")
+        if self._worker.alive:
+            self._loop.call_later(_MEMORY_POLL_SECONDS, self._watch_memory)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self._worker.end()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        assert self._transport
+        self._reaper.forget(self._transport.get_pid())
+        self._transport.close()
+        self.gone.set_result(None)
+
+    def write(self, data: bytes) -> None:
+        assert self._transport
+        cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0)).write(data)
+
+    def interrupt(self) -> None:
+        """The worker's reading thread interrupts it, on the `Stop` frame."""
+
+    def kill(self) -> None:
+        if self._transport and self._transport.get_returncode() is None:
+            with suppress(OSError):
+                os.kill(self._transport.get_pid(), getattr(signal, "SIGKILL", signal.SIGTERM))

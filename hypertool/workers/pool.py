@@ -1,0 +1,108 @@
+"""Hands out fresh workers, and only ones that have proved their confinement."""
+
+import asyncio
+import os
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+
+from hypertool.config.model import Settings
+from hypertool.errors import ConfigError
+from hypertool.reaper import Reaper
+from hypertool.workers.launchers import ForkLauncher, SpawnLauncher
+from hypertool.workers.worker import Worker
+from hypertool_sandbox.protocol import Options
+
+CAN_FORK = sys.platform == "linux"
+_START_SECONDS = 120
+_FRAME_OVERHEAD = 16 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Isolation:
+    """What holds a worker in, as the worker proved when it started."""
+
+    confined: bool
+    walls: tuple[str, ...]
+    gaps: tuple[str, ...]  # What the kernel would let a worker do.
+
+    def __str__(self) -> str:
+        walls = ", ".join(self.walls)
+        if self.confined:
+            return f"confined by the kernel ({walls})"
+        return f"not confined by the kernel, which would let a worker {', '.join(self.gaps)} (in force: {walls})"
+
+
+def worker_options(settings: Settings) -> Options:
+    limits = settings.limits.model_dump(
+        include={"memory_mb", "max_printed", "max_value_mb", "max_depth", "concurrency"}
+    )
+    return Options(**limits, modules=settings.modules, time_zone=os.environ.get("TZ"))
+
+
+class Pool:
+    isolation: Isolation  # Known once a worker has been taken.
+
+    def __init__(self, settings: Settings, reaper: Reaper) -> None:
+        self._settings = settings
+        self._launcher = (ForkLauncher if CAN_FORK else SpawnLauncher)(worker_options(settings), reaper)
+        self._workers: set[Worker] = set()
+        self._spare: asyncio.Task[Worker] | None = None
+        self._closed = False
+
+    async def start(self) -> None:
+        """Fails early where no worker can start, or none is confined as the user requires."""
+        self._spare = asyncio.create_task(self._new())
+        await self._spare
+
+    async def take(self) -> Worker:
+        """A worker that has run nothing. It serves one session, and is never handed on."""
+        spare, self._spare = self._spare, asyncio.create_task(self._new())
+        self._spare.add_done_callback(lambda task: task.cancelled() or task.exception())
+        if spare:
+            with suppress(ConfigError):
+                if (worker := await spare).alive:
+                    return worker
+        return await self._new()
+
+    async def _new(self) -> Worker:
+        if self._closed:
+            raise ConfigError("This HyperTool is closed.")
+        worker = Worker((self._settings.limits.max_value_mb << 20) + _FRAME_OVERHEAD, self._workers.discard)
+        try:
+            await self._launcher.launch(worker)
+            self._workers.add(worker)
+            async with asyncio.timeout(_START_SECONDS):
+                await worker.settled.wait()
+            self._accept(worker)
+        except BaseException as error:
+            if hasattr(worker, "process"):
+                worker.end()
+            if isinstance(error, OSError):
+                raise ConfigError(f"A worker process could not start: {error or 'it took too long'}") from None
+            raise
+        return worker
+
+    def _accept(self, worker: Worker) -> None:
+        if not worker.hello:
+            raise ConfigError(f"A worker process could not start: {self._launcher.last_words() or 'it gave no reason'}")
+        self.isolation = Isolation(not worker.hello.gaps, tuple(worker.hello.walls), tuple(worker.hello.gaps))
+        if self.isolation.confined:
+            return
+        problem = f"Blocks would be {self.isolation}."
+        if self._settings.modules:
+            raise ConfigError(f"{problem}\nhypertool.modules needs the kernel's confinement, its only wall. Remove it.")
+        if self._settings.isolation == "required":
+            raise ConfigError(
+                f"{problem}\nTo run them anyway, pass --isolation best-effort, or add this to your config:\n"
+                '  "hypertool": {"isolation": "best-effort"}'
+            )
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._spare:
+            self._spare.cancel()
+            await asyncio.wait([self._spare])
+        for worker in list(self._workers):
+            worker.end()
+        await self._launcher.close()

@@ -1,0 +1,82 @@
+"""The connection to one worker."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Protocol
+
+import msgspec
+
+from hypertool_sandbox.protocol import HEADER, FromWorker, Message, Ready, Stop, frame
+
+_decode = msgspec.json.Decoder(FromWorker).decode
+
+
+class Occupant(Protocol):
+    """The block that a worker is running."""
+
+    def on_message(self, message: FromWorker) -> None: ...
+
+    def on_death(self, cause: str | None) -> None: ...
+
+
+class Process(Protocol):
+    def write(self, data: bytes) -> None: ...
+
+    def interrupt(self) -> None: ...
+
+    def kill(self) -> None: ...
+
+
+class Worker:
+    process: Process
+
+    def __init__(self, largest_frame: int, on_end: Callable[["Worker"], None]) -> None:
+        self._largest_frame, self._on_end = largest_frame, on_end
+        self._buffer = bytearray()
+        self.hello: Ready | None = None  # Sent before any block has run, and so the one message that is believed.
+        self.settled = asyncio.Event()  # It is ready, or it is dead.
+        self.alive = True
+        self.occupant: Occupant | None = None
+
+    def send(self, message: Message) -> None:
+        if self.alive:
+            self.process.write(frame(message))
+
+    def interrupt(self) -> None:
+        if self.alive:
+            self.process.interrupt()
+            self.send(Stop())
+
+    def end(self, cause: str | None = None) -> None:
+        """`cause` is "memory" or "protocol", where we know why it has to go."""
+        if self.alive:
+            self.alive = False
+            self._buffer.clear()
+            self.process.kill()
+            self.settled.set()
+            self._on_end(self)
+            if self.occupant:
+                self.occupant.on_death(cause)
+
+    def received(self, data: bytes) -> None:
+        buffer = self._buffer
+        buffer += data
+        while self.alive and len(buffer) >= HEADER.size:
+            end = HEADER.size + HEADER.unpack_from(buffer)[0]
+            if end > self._largest_frame:
+                self.end("protocol")
+            if len(buffer) < end:
+                return
+            try:
+                message = _decode(buffer[HEADER.size : end])
+            except (msgspec.DecodeError, ValueError, RecursionError):
+                self.end("protocol")
+                return
+            del buffer[:end]
+            if self.occupant:
+                self.occupant.on_message(message)
+            elif self.hello is None and isinstance(message, Ready):
+                self.hello = message
+                self.settled.set()
+            else:
+                self.end("protocol")
