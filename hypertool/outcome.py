@@ -59,3 +59,28 @@ class PendingCall:
 
 Approval = bool | Literal["block"]
 Approver = Callable[[PendingCall], Approval | Awaitable[Approval]]
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How far a server says that a call has come."""
+
+    tool: str
+    progress: float
+    total: float | None
+    message: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """What a server asks the user during a call: a form with this JSON `schema`, or else to visit `url`."""
+
+    tool: str
+    message: str
+    schema: dict[str, Any] | None
+    url: str | None
+
+
+ProgressHandler = Callable[[Progress], object]
+Answer = dict[str, Any] | bool | Literal["cancel"] | None  # The form's fields or True accept. False and None decline.
+Elicitor = Callable[[Question], Answer | Awaitable[Answer]]

@@ -9,7 +9,7 @@ from hypertool.blocks.shared import Shared
 from hypertool.config.load import ConfigSource, load, validated
 from hypertool.config.model import Policy
 from hypertool.errors import ConfigError
-from hypertool.outcome import Approver, Outcome
+from hypertool.outcome import Approver, Elicitor, Outcome, ProgressHandler
 from hypertool.portal import LoopThread, Portal
 from hypertool.session import Session
 from hypertool.sources.local import LOCAL, LocalSource
@@ -20,8 +20,9 @@ class HyperTool:
     """Use it once, in `async with`, or in `with` where there is no event loop.
 
     `config` is the path of an MCP file, a dict of the same shape, or None for no servers. `tools` are Python functions,
-    which form the server `local`. `approve` decides the calls that an `ask` rule holds. `demo=True` takes the bundled
-    servers, whose data is synthetic, in place of the config's.
+    which form the server `local`. `approve` decides the calls that an `ask` rule holds. `progress` hears how far a
+    server's calls have come, and `elicit` answers its questions. `demo=True` takes the bundled servers, whose data is
+    synthetic, in place of the config's.
     """
 
     def __init__(
@@ -30,10 +31,13 @@ class HyperTool:
         *,
         tools: Iterable[Callable[..., Any]] | None = None,
         approve: Approver | None = None,
+        progress: ProgressHandler | None = None,
+        elicit: Elicitor | None = None,
         demo: bool = False,
     ) -> None:
         self._config = load(config).with_bundled_servers() if demo else load(config)
         self._shared = Shared(self._config, self._local_source(tools, None), approve)
+        self._shared.progress, self._shared.elicit = progress, elicit
         self._sessions: set[Session] = set()
         self._portal: Portal | None = None
         self._thread: LoopThread | None = None
@@ -62,12 +66,15 @@ class HyperTool:
         *,
         tools: Iterable[Callable[..., Any]] | None = None,
         approve: Approver | None = None,
+        progress: ProgressHandler | None = None,
+        elicit: Elicitor | None = None,
         policy: Mapping[str, Any] | None = None,
     ) -> Session:
         """A new session. Its `tools` add to this HyperTool's, and its `policy` can only tighten the rules."""
         portal = self._open_portal()
         tighter = None if policy is None else validated(Policy, policy, "policy")
         conversation = Conversation(self._shared, self._local_source(tools, self._shared.local), tighter, approve)
+        conversation.progress, conversation.elicit = progress or conversation.progress, elicit or conversation.elicit
         self._sessions.add(session := Session(conversation, portal, self._sessions.discard))
         return session
 

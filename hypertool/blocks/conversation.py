@@ -7,6 +7,7 @@ from hypertool.blocks.clock import Clock
 from hypertool.blocks.run import VARIABLES_LOST, BlockRun
 from hypertool.blocks.shared import Shared
 from hypertool.calls.approval import Approvals
+from hypertool.calls.caller import Caller
 from hypertool.calls.journal import Journal
 from hypertool.calls.path import CallPath
 from hypertool.catalog.catalog import Catalog
@@ -30,6 +31,7 @@ class Conversation:
     ) -> None:
         self.shared = shared
         self.approve = approve or shared.approve
+        self.progress, self.elicit = shared.progress, shared.elicit  # These three are read as each block starts.
         self.shapes = shared.shapes
         self.listeners = Listeners(shared.listeners)
         self.closed = False
@@ -89,7 +91,9 @@ class Conversation:
 
         def path_for(clock: Clock) -> CallPath:
             approvals = Approvals(self.approve, clock.paused)
-            return CallPath(self.shared.lanes, self.shapes, self._journal.begin(reuse=reuse), approvals, self.listeners)
+            caller = Caller(self.progress, self.elicit, clock.paused, self.shared.config.mask)
+            replay = self._journal.begin(reuse=reuse)
+            return CallPath(self.shared.lanes, self.shapes, replay, approvals, self.listeners, caller)
 
         catalog = self.catalog()
         self._running = run = BlockRun(worker, limits, catalog, Manual(catalog, self.shapes), path_for)

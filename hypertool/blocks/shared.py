@@ -12,7 +12,7 @@ from hypertool.catalog.shapes.store import ShapeStore
 from hypertool.config.home import home
 from hypertool.config.model import Config, matches
 from hypertool.events import Listeners
-from hypertool.outcome import Approver
+from hypertool.outcome import Approver, Elicitor, ProgressHandler
 from hypertool.reaper import Reaper
 from hypertool.sources.base import Source
 from hypertool.sources.local import LocalSource
@@ -27,6 +27,8 @@ class Shared:
 
     def __init__(self, config: Config, local: LocalSource | None, approve: Approver | None) -> None:
         self.config, self.local, self.approve = config, local, approve
+        self.progress: ProgressHandler | None = None
+        self.elicit: Elicitor | None = None
         self.servers: list[Source] = []  # Sources put here before `start` are started with the config's own.
         self.lanes = Lanes(config.settings)
         self.shapes = Shapes(ShapeStore(home() / "shapes"))

@@ -4,19 +4,21 @@ import asyncio
 import logging
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from hypertool.calls import results
 from hypertool.calls.approval import Approvals, denied
 from hypertool.calls.arguments import bind
 from hypertool.calls.attempt import Attempt
+from hypertool.calls.caller import Caller
 from hypertool.calls.journal import Replay
 from hypertool.calls.lanes import Lanes
 from hypertool.catalog.shapes.learner import Shapes
 from hypertool.catalog.tool import Tool
 from hypertool.errors import CallError, NotSent, StopBlock, Unanswered
 from hypertool.events import CallFinished, CallProgressed, CallStarted, Listeners
-from hypertool.outcome import Call
+from hypertool.outcome import Call, Progress
 from hypertool.sources.base import CallContext, Result, text_result
 from hypertool_sandbox.protocol import Content, encode
 
@@ -26,9 +28,16 @@ _MAY_HAVE_HAPPENED = "The write may have taken effect. Check before you try it a
 
 class CallPath:
     def __init__(
-        self, lanes: Lanes, shapes: Shapes, replay: Replay, approvals: Approvals, listeners: Listeners
+        self,
+        lanes: Lanes,
+        shapes: Shapes,
+        replay: Replay,
+        approvals: Approvals,
+        listeners: Listeners,
+        caller: Caller | None = None,
     ) -> None:
         self._lanes, self._shapes, self._approvals, self._listeners = lanes, shapes, approvals, listeners
+        self._caller = caller or Caller()
         self.replay = replay
         self.attempts: list[Attempt] = []
         self.notes: dict[str, None] = {}  # For the model: in order, and each once.
@@ -87,7 +96,9 @@ class CallPath:
         def on_sent() -> None:
             attempt.sent = True
 
-        context = CallContext(self.note, lambda *progress: self._listeners.emit(CallProgressed(call, *progress)))
+        context = CallContext(self.note, partial(self._on_progress, call))
+        if elicit := self._caller.elicit:
+            context.elicit, context.user = partial(self._caller.ask, tool.name), elicit
         try:
             delivery = await self._lanes.send(tool, call.arguments, context, on_sent)
         except (NotSent, Unanswered):
@@ -102,6 +113,11 @@ class CallPath:
             ) from None
         call.status = "cached" if delivery.cached else "ok"
         return delivery.result
+
+    def _on_progress(self, call: Call, progress: float, total: float | None, message: str | None) -> None:
+        message = message and self._caller.mask(message)
+        self._listeners.emit(CallProgressed(call, progress, total, message))
+        self._caller.report(Progress(call.tool, progress, total, message))
 
     def _deliver(self, attempt: Attempt, result: Result, raw: bool) -> bytes:
         tool, call = attempt.tool, attempt.call

@@ -1,7 +1,9 @@
 """The seam between the call path and wherever a tool lives."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,12 +31,33 @@ READ_RESOURCE = ToolInfo(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class CallContext:
     """How a source reaches the block that is calling it."""
 
     note: Callable[[str], None]  # Adds a line to the model's text.
     progress: Callable[[float, float | None, str | None], None]
+    # From the parameters of an MCP elicitation request to its result. None where there is nobody to ask.
+    elicit: Callable[[dict[str, Any]], Awaitable[dict[str, Any]]] | None = None
+    user: object = None  # Equal for calls whose questions go to the same person.
+    deadline: asyncio.Timeout | None = None  # Set while the call is out.
+    ended: asyncio.Event | None = None  # From a source that can tell when a call that was given up stops running.
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stops the call's clock."""
+        deadline, now = self.deadline, asyncio.get_running_loop().time
+        when = deadline.when() if deadline and not deadline.expired() else None
+        if not deadline or when is None:
+            yield
+            return
+        left = when - now()
+        deadline.reschedule(None)
+        try:
+            yield
+        finally:
+            if self.deadline is deadline:
+                deadline.reschedule(now() + left)
 
 
 class Source(ABC):
@@ -42,10 +65,18 @@ class Source(ABC):
     identity: str = ""  # Tells this server from another of the same name, across runs.
     tools: Sequence[ToolInfo] = ()  # Replaced, never changed in place: the catalogue watches for a new object.
     problem: str | None = None  # Why it has no tools, in words for both the user and the model.
+    left_out: Mapping[str, str] = {}  # Malformed tools, each with what is wrong with it.
     queues_writes = True
+    is_behind = False  # Its tools may be about to change: it is starting, down, or listing them again.
 
     async def start(self) -> None:  # noqa: B027
         """Never raises for the server's own faults: those go into `problem`."""
+
+    async def catch_up(self, *, needed: bool) -> None:  # noqa: B027
+        """Runs before a block, if `is_behind`. Waits for a start only when the block is thought to need it."""
+
+    def on_failing(self) -> None:  # noqa: B027
+        """Many calls in a row have gone unanswered."""
 
     async def ready(self, context: CallContext) -> None:  # noqa: B027
         """Runs before each call. Raises `NotSent` if the source can't take one."""
