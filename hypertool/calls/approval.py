@@ -2,7 +2,9 @@
 
 import asyncio
 import copy
+import json
 import logging
+import unicodedata
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
@@ -16,6 +18,21 @@ _DONT_RETRY = "Don't try to get around it. Tell the user what you needed."
 
 def denied(message: str) -> NotSent:
     return NotSent(message, kind="ToolDenied", hint=_DONT_RETRY)
+
+
+def question(call: PendingCall) -> str:
+    """For the person: the whole call, with any character that could hide part of it spelled out."""
+    arguments = [f"  {_as_json(name)[1:-1]} = {_as_json(value)}" for name, value in call.arguments.items()]
+    return "\n".join(
+        [f"The model wants to call {_as_json(call.tool)[1:-1]}{' with' if arguments else '.'}", *arguments]
+    )
+
+
+def _as_json(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    if text.isprintable():
+        return text
+    return "".join(json.dumps(c)[1:-1] if unicodedata.category(c)[0] in "CZ" else c for c in text)
 
 
 class Approvals:

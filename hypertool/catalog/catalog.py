@@ -32,6 +32,7 @@ class Catalog:
         for source in sources:
             self._add(source)
         self.tools = [tool for tool in self.all_tools if tool.rule != "deny"]
+        self.descriptions: dict[int, str] = {}  # Of `execute`, by budget.
         self._not_for_tools = _NOT_FOR_SERVERS | TOP_MODULES | {*self.servers, *settings.modules}
 
     def _add(self, source: Source) -> None:

@@ -1,58 +1,71 @@
 """What a model can read about its tools: search results, one tool in full, and the description of `execute`."""
 
 from hypertool.catalog.catalog import Catalog
+from hypertool.catalog.description import describe_execute, summary
+from hypertool.catalog.fields import field_notes
 from hypertool.catalog.shapes.learner import Shapes
-from hypertool.catalog.signatures import signature, whole_input
+from hypertool.catalog.signatures import declared_return, signature, whole_input
 from hypertool.catalog.tool import Tool
 from hypertool.errors import NotSent
+from hypertool.sources.base import Source
 
-_RULES = """\
-Run a block of Python in which tools are functions. Only the block's value (`result`, or its last expression) and \
-its prints come back, so chain, filter and aggregate in the block and return just what you need. Variables last \
-between blocks. Tools return plain data, and raise ToolError. No files or network, except through tools.
-
-    late = [o for o in shop.list_orders(status="open") if o["days"] > 30]
-    result = sorted(o["id"] for o in late)
-
-search_tools("what it does") finds tools; describe_tool("server.tool") shows one in full."""
+_LONGEST_SUMMARY = 400  # Eight search results must fit in the model's text.
+_MOST_SIGNATURES = 40
 
 
 class Manual:
     def __init__(self, catalog: Catalog, shapes: Shapes) -> None:
         self._catalog, self._shapes = catalog, shapes
 
-    def signature(self, tool: Tool) -> str:
-        returns, observed = self._shapes.returns(tool)
-        marks = ["observed"] * observed + ["writes"] * (not tool.read_only)
-        return signature(tool, returns) + (f"  # {'; '.join(marks)}" if marks else "")
+    def signature(self, tool: Tool, with_return: bool = True) -> str:
+        returns, observed = self._shapes.returns(tool) if with_return else (None, False)
+        return signature(tool, returns) + _marks(tool, observed)
 
     def entry(self, tool: Tool) -> dict[str, str]:
-        return {"tool": tool.name, "signature": self.signature(tool), "description": tool.info.description}
+        about = tool.info.description.strip()
+        if len(about) > _LONGEST_SUMMARY:
+            about = summary(" ".join(about.split()), _LONGEST_SUMMARY)
+        return {"tool": tool.name, "signature": self.signature(tool), "description": about}
 
     def search(self, query: str, limit: int) -> list[dict[str, str]]:
         return [self.entry(tool) for tool in self._catalog.index.search(query, limit)]
 
     def describe(self, name: str) -> str:
         if source := self._catalog.server(name):
-            return "\n".join(map(self.signature, self._catalog.tools_of(source))) or f"No tools. {source.problem or ''}"
+            return self._describe_server(source)
         tool = self._catalog.find([name])
         if tool.rule == "deny":
             raise NotSent(f"{tool.python_name} is denied by the user's rules.", kind="ToolDenied")
+        return self._describe_tool(tool)
+
+    def _describe_tool(self, tool: Tool) -> str:
         returns, observed = self._shapes.returns(tool)
-        lines = [
-            whole_input(tool) + (f" -> {returns}" if returns else "") + "  # observed" * observed,
-            tool.info.description,
-        ]
-        lines += [
-            f"  {each.python_name}: {each.schema['description']}"
-            for each in tool.parameters
-            if "description" in each.schema
-        ]
-        return "\n".join(lines)
+        returns = returns if observed else declared_return(tool, 3000)
+        call = whole_input(tool)
+        first = call + (f" -> {returns}" if returns else "") + _marks(tool, observed)
+        return "\n".join(filter(None, [first, tool.info.description.strip(), *field_notes(tool, call)]))
+
+    def _describe_server(self, source: Source) -> str:
+        tools = self._catalog.tools_of(source)
+        if not tools:
+            return f"{source.name} is not available: {source.problem}" if source.problem else "It has no tools."
+        if len(tools) == 1:
+            return self._describe_tool(tools[0])
+        if len(tools) <= _MOST_SIGNATURES:
+            return "\n".join(map(self.signature, tools))
+        names = ", ".join(tool.python_name.partition(".")[2] for tool in tools)
+        return f"{len(tools)} tools; describe_tool({tools[0].python_name!r}) shows one in full: {names}"
 
     def description(self, budget: int) -> str:
-        servers = self._catalog.servers
-        head = [_RULES, "", f"Servers: {', '.join(servers) or 'none'}."]
-        head += [f"{name} is not available: {source.problem}" for name, source in servers.items() if source.problem]
-        listing = "\n".join([*head, *map(self.signature, self._catalog.tools[: budget // 20])])
-        return listing if len(listing) <= budget else "\n".join(head)
+        """Shows only the shapes that earlier runs learned: were it to change within a run, prompt caches would miss."""
+        made = self._catalog.descriptions
+        if budget not in made:
+            made[budget] = describe_execute(
+                self._catalog, budget, Manual(self._catalog, self._shapes.private()).signature
+            )
+        return made[budget]
+
+
+def _marks(tool: Tool, observed: bool) -> str:
+    marks = ["observed"] * observed + ["writes"] * (not tool.read_only) + ["needs approval"] * (tool.rule == "ask")
+    return f"  # {'; '.join(marks)}" if marks else ""

@@ -1,83 +1,141 @@
-"""A tool's schema as a Python signature."""
+"""A tool's schema as a Python signature: short enough to list, and whole enough to call from."""
 
 import json
+import re
 from typing import Any
 
 from hypertool.catalog import schema
 from hypertool.catalog.tool import Parameter, Tool
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
-_LONGEST_TYPE = 300
+_PLAIN_KEY = re.compile(r"[\w$@.-]+")
+_DEEPEST = 6
+_LONGEST_SIGNATURE = 600
+_LONGEST_DEFAULT = 80
+
+
+class _TooLong(Exception):
+    pass
+
+
+class _TypeWriter:
+    """Gives up after `room` nodes, because a schema that refers to itself unfolds exponentially."""
+
+    def __init__(self, root: schema.Schema, room: int, *, terse: bool = False) -> None:
+        self._root, self._room, self._terse = root, room, terse
+        self._longest_enum = room
+
+    def text(self, node: Any, depth: int, hops: int = 0) -> str:
+        return " | ".join(self.choices(node, depth, hops))
+
+    def choices(self, node: Any, depth: int, hops: int = 0) -> list[str]:
+        """`hops` counts the lists and unions passed since the last field."""
+        self._room -= 1
+        if self._room < 0:
+            raise _TooLong
+        node = schema.resolved(node, self._root)
+        if hops > _DEEPEST:
+            return ["Any"]
+        if "const" in node or schema.listed(node, "enum"):
+            return self._literals(schema.listed(node, "enum") or [node["const"]])
+        forms = [] if schema.properties(node) else schema.alternatives(node)
+        found = list(dict.fromkeys(text for form in forms for text in self.choices(form, depth, hops + 1)))
+        if found in ([], ["Any"]):
+            kinds = schema.types(node) or ["object" if schema.properties(node) else "array" if "items" in node else ""]
+            return [self._of_kind(kind, node, depth, hops) for kind in kinds]
+        # Beside forms that have fields, a bare dict tells nothing.
+        return [text for text in found if text != "dict"] if any(text[0] == "{" for text in found) else found
+
+    def _literals(self, values: list[Any]) -> list[str]:
+        texts, room = [], self._longest_enum
+        for value in values:
+            room -= len(text := literal(value)) + 3
+            if room < 0:
+                return [*texts, "..."]
+            texts.append(text)
+        return texts
+
+    def _of_kind(self, kind: str, node: schema.Schema, depth: int, hops: int) -> str:
+        if kind == "array":
+            if places := schema.listed(node, "prefixItems") or schema.listed(node, "items"):
+                return f"[{', '.join(self.text(item, depth, hops + 1) for item in places)}]"
+            item = self.text(node.get("items"), depth, hops + 1)
+            return "list" if item == "Any" else f"list[{item}]"
+        if kind != "object":
+            return _SCALARS.get(kind, "Any")
+        if not schema.properties(node) or depth <= 0:
+            values = self.text(node.get("additionalProperties"), depth, hops + 1)
+            return "dict" if values == "Any" else f"dict[str, {values}]"
+        required = schema.listed(node, "required")
+        fields = (self._field(name, field, name in required, depth) for name, field in schema.properties(node).items())
+        return "{" + ", ".join(fields) + "}"
+
+    def _field(self, name: str, node: Any, required: bool, depth: int) -> str:
+        key = (name if _PLAIN_KEY.fullmatch(name) else literal(name)) + "?" * (not required)
+        text = self.text(node, depth - 1)
+        return key if self._terse and text == "str" else f"{key}: {text}"
 
 
 def type_text(node: Any, root: schema.Schema, depth: int) -> str:
     """`depth` is how many levels of nested fields are spelled out."""
-    node = schema.resolved(node, root)
-    if depth < -4:
-        return "Any"
-    if "const" in node or schema.listed(node, "enum"):
-        return " | ".join(map(literal, schema.listed(node, "enum") or [node["const"]]))
-    kinds = schema.types(node) or (["object"] if schema.properties(node) else ["array"] if "items" in node else [])
-    if schema.alternatives(node) and not schema.properties(node):
-        inner = depth if depth > 0 and len(schema.alternatives(node)) <= 2 and kinds == [] else depth - 1
-        return " | ".join(dict.fromkeys(_choice_text(choice, root, inner) for choice in schema.alternatives(node)))
-    return " | ".join(_kind_text(kind, node, root, depth) for kind in kinds) or "Any"
+    return " | ".join(_fitting(node, root, 2000, deepest=depth))
 
 
-def _choice_text(choice: Any, root: schema.Schema, depth: int) -> str:
-    nested = schema.alternatives(schema.resolved(choice, root))
-    return type_text(choice, root, depth - bool(nested))
-
-
-def _kind_text(kind: str, node: schema.Schema, root: schema.Schema, depth: int) -> str:
-    if kind == "array":
-        item = schema.resolved(node.get("items"), root)
-        plain = not schema.alternatives(item) and "array" not in schema.types(item)
-        return f"list[{type_text(item, root, depth if plain else depth - 1)}]" if item else "list"
-    if kind != "object":
-        return _SCALARS.get(kind, "Any")
-    if not schema.properties(node) or depth <= 0:
-        values = node.get("additionalProperties")
-        return f"dict[str, {type_text(values, root, depth - 1)}]" if values and isinstance(values, dict) else "dict"
-    required = schema.listed(node, "required")
-    fields = (
-        f"{name}{'' if name in required else '?'}: {type_text(field, root, depth - 1)}"
-        for name, field in schema.properties(node).items()
-    )
-    return "{" + ", ".join(fields) + "}"
+def _fitting(
+    node: Any, root: schema.Schema, longest: int, *, deepest: int = _DEEPEST, terse: bool = False
+) -> list[str]:
+    """A type's alternatives, with as many levels of fields as fit."""
+    best = ["Any"]
+    for depth in range(max(deepest, 0) + 1):
+        try:
+            found = _TypeWriter(root, longest, terse=terse).choices(node, depth)
+        except _TooLong:
+            break
+        if depth and (found == best or sum(map(len, found)) > longest):
+            break
+        best = found
+    return best
 
 
 def literal(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 
-def _short_type(node: Any, root: schema.Schema, longest: int) -> str:
-    texts = (type_text(node, root, depth) for depth in (4, 3, 2, 1))
-    return next((text for text in texts if len(text) <= longest), None) or type_text(node, root, 0)
-
-
 def _parameter_text(parameter: Parameter, root: schema.Schema, longest: int) -> str:
-    text = f"{parameter.python_name}: {_short_type(parameter.schema, root, longest)}"
+    name, choices = parameter.python_name, _fitting(parameter.schema, root, longest, terse=True)
     if parameter.must_be_given:
-        return text
-    return f"{text} = {literal(parameter.schema.get('default'))}"
+        return f"{name}: {' | '.join(choices)}"
+    default = parameter.schema.get("default")
+    shown = text if len(text := literal(default)) <= _LONGEST_DEFAULT else "..."
+    if default is None:
+        choices = [choice for choice in choices if choice != "None"] or choices
+    if choices == ["Any"] or (choices == [type(default).__name__] and shown != "..."):
+        return f"{name}={shown}"  # The default shows the type.
+    return f"{name}: {' | '.join(choices)} = {shown}"
 
 
-def declared_return(tool: Tool) -> str | None:
+def declared_return(tool: Tool, longest: int = 600) -> str | None:
     """None where the output schema says nothing useful."""
     root = tool.info.output_schema or {}
     node = schema.properties(schema.resolved(root, root))[tool.wrapper_key] if tool.wrapper_key else root
-    text = _short_type(node, root, _LONGEST_TYPE * 2)
+    text = " | ".join(_fitting(node, root, longest))
     return None if text in ("Any", "dict") else text
 
 
-def signature(tool: Tool, returns: str | None = None, *, longest_type: int = _LONGEST_TYPE) -> str:
+def _call_text(tool: Tool, longest_type: int) -> str:
     parameters = [_parameter_text(each, tool.info.input_schema, longest_type) for each in tool.parameters]
-    if tool.takes_any_keyword and "additionalProperties" in tool.info.input_schema:
+    if tool.takes_any_keyword and ({"additionalProperties", "patternProperties"} & tool.info.input_schema.keys()):
         parameters.append("**more")
-    return f"{tool.python_name}({', '.join(parameters)})" + (f" -> {returns}" if returns else "")
+    return f"{tool.python_name}({', '.join(parameters)})"
+
+
+def signature(tool: Tool, returns: str | None = None) -> str:
+    for longest_type in (300, 150, 80):
+        if len(text := _call_text(tool, longest_type)) <= _LONGEST_SIGNATURE:
+            break
+    return text + (f" -> {returns}" if returns else "")
 
 
 def whole_input(tool: Tool) -> str:
-    """For an error: the signature with its nested fields."""
-    return signature(tool, longest_type=1500)
+    """For an error, or for one tool alone: the signature with its nested fields."""
+    return _call_text(tool, 1500)

@@ -1,0 +1,109 @@
+"""The description of `execute`. Some hosts cut it at 2,048 characters, so those hold all that a model can't do without."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from hypertool.catalog.catalog import Catalog
+from hypertool.catalog.signatures import signature
+from hypertool.catalog.tool import Tool
+
+STANDS_ALONE = 2048
+_FEW_TOOLS = 15
+_RULES = """\
+Run a block of Python in which tools are functions: server.tool(name=value). Only the block's value (`result`, or its \
+last expression) and its prints come back, so chain, filter and aggregate in the block, and return just what you need. \
+For example, with made-up tools:
+
+late = [o for o in shop.list_orders(status="open") if o["days"] > 30]
+result = sorted({crm.get_customer(id=o["customer"])["email"] for o in late})
+
+- Tools return plain data and raise ToolError. Look at a sample of a result whose shape you don't know. Mind paging \
+and default limits.
+- Variables last between blocks. Modules like json, re, math and datetime work; files and the network don't.
+- Never guess a name. In a block, search_tools("what it does") finds tools, and describe_tool("server.tool") shows one \
+in full.
+"""
+_MORE_RULES = [
+    "- parallel(fn, items) maps with the calls overlapping.",
+    "- If a block fails, fix it and send it again: the writes that it finished are not repeated.",
+    "- list_resources(server) and read_resource(server, uri) reach a server's resources.",
+]
+_SAVING = "- save_tool(fn) keeps a function for later conversations, as saved.NAME."
+_NAMES_ONLY = "Tools, by name only. Get their parameters from describe_tool or search_tools before you call them:"
+_SEARCH_FIRST = "There are too many tools to list. Start with search_tools."
+
+
+def summary(text: str, longest: int) -> str:
+    """The start of a description, on one line, and cut after a sentence if it can be."""
+    line = " ".join(text[: longest * 4].strip().partition("\n\n")[0].split())
+    if len(line) <= longest:
+        return line
+    sentences, stop, _ = line[: longest + 1].rpartition(". ")
+    return sentences + "." if stop and len(sentences) > longest // 4 else line[: longest - 3] + "..."
+
+
+def describe_execute(catalog: Catalog, budget: int, line_for: Callable[[Tool, bool], str]) -> str:
+    """`line_for` gives a tool's marked signature, with its return type or without."""
+    head = _RULES + "\n" + _servers(catalog, min(budget, STANDS_ALONE) - len(_RULES) - len(_SEARCH_FIRST) - 2)
+    more = "\n".join([*_MORE_RULES, *[_SAVING] * ("saved" in catalog.servers)]) + "\n"
+    fuller = head.replace(_RULES, _RULES + more)
+    heads = [fuller, head] if len(fuller) <= STANDS_ALONE else [head]
+    for lines in _listings(catalog, line_for):
+        listing = _within(lines, budget - len(head))
+        if listing is not None:
+            return next(each + listing for each in heads if len(each + listing) <= budget)
+    return head
+
+
+def _within(lines: Iterable[str], room: int) -> str | None:
+    """Stops at the first line too many, so that a huge catalogue costs no more than a small one."""
+    text = ""
+    for line in lines:
+        text += "\n" + line
+        if len(text) > room:
+            return None
+    return text
+
+
+def _listings(catalog: Catalog, line_for: Callable[[Tool, bool], str]) -> Iterator[Iterable[str]]:
+    """The most telling first."""
+
+    def signatures(*, returns: bool, about: int) -> Iterator[str]:
+        yield "Tools (a field without a type is a str; ? marks an optional one):" if has_fields else "Tools:"
+        for tool in catalog.tools:
+            yield line_for(tool, returns)
+            if about and (text := summary(tool.info.description, about)):
+                yield f"    {text}"
+
+    def names(most: int) -> Iterator[str]:
+        for server, source in catalog.servers.items():
+            if 0 < len(tools := catalog.tools_of(source)) <= most:
+                yield f"{server}: {', '.join(tool.python_name.partition('.')[2] for tool in tools)}"
+
+    if not catalog.tools:
+        return
+    has_fields = any("{" in signature(tool) for tool in catalog.tools[:100])
+    yield signatures(returns=True, about=200)
+    yield signatures(returns=True, about=80)
+    yield signatures(returns=True, about=0)
+    yield signatures(returns=False, about=0)
+    yield [_NAMES_ONLY, *names(len(catalog.tools))]
+    if small := list(names(_FEW_TOOLS)):
+        yield [f"{_SEARCH_FIRST} The smaller servers have:", *small]
+    yield [_SEARCH_FIRST]
+
+
+def _servers(catalog: Catalog, room: int) -> str:
+    def status(name: str, longest_problem: int) -> str:
+        source = catalog.servers[name]
+        if count := len(catalog.tools_of(source)):
+            return f"{name} ({count} tool{'s' * (count > 1)})"
+        if not source.problem:
+            return f"{name} (no tools)"
+        return f"{name} (not available{': ' + summary(source.problem, longest_problem) if longest_problem else ''})"
+
+    names = list(catalog.servers)
+    for entries in ([status(name, 160) for name in names], [status(name, 0) for name in names], names):
+        if len(text := f"Servers: {', '.join(entries) or 'none'}.") <= room:
+            return text
+    rest = f", and more: {len(names)} in all."
+    return text[: room - len(rest)].rpartition(", ")[0] + rest if ", " in text[: room - len(rest)] else "Servers: many."

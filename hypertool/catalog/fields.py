@@ -1,0 +1,54 @@
+"""What a signature leaves out: the documentation, bounds and defaults of each field of a tool's input."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from hypertool.catalog import schema
+from hypertool.catalog.signatures import literal, type_text
+from hypertool.catalog.tool import Tool
+
+_DETAILS = (
+    *("format", "pattern", "minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems", "deprecated", "examples"),
+)
+_MOST_NODES = 2000
+_DEEPEST = 16
+
+
+def fields_of(tool: Tool) -> Iterator[tuple[str, schema.Schema]]:
+    """Each part of the input with its path, such as `edits[].oldText`. A union gives one path several times."""
+    root = tool.info.input_schema
+    for parameter in tool.parameters:
+        yield from islice(_walk(parameter.python_name, parameter.schema, root, ()), _MOST_NODES)
+
+
+def _walk(path: str, node: Any, root: schema.Schema, above: tuple[Any, ...]) -> Iterator[tuple[str, schema.Schema]]:
+    if not isinstance(node, dict) or len(above) > _DEEPEST or any(node is each for each in above):
+        return
+    above, node = (*above, node), schema.resolved(node, root)
+    yield path, node
+    for form in schema.alternatives(node):
+        yield from _walk(path, form, root, above)
+    yield from _walk(f"{path}[]", node.get("items"), root, above)
+    yield from _walk(f"{path}[key]", node.get("additionalProperties"), root, above)
+    for name, field in schema.properties(node).items():
+        yield from _walk(f"{path}.{name}", field, root, above)
+
+
+def field_notes(tool: Tool, shown: str) -> list[str]:
+    """A line for each field that has more to it than `shown`, its signature, tells."""
+    notes: dict[str, dict[str, None]] = {}
+    is_cut = "..." in shown or "dict" in shown
+    for path, node in fields_of(tool):
+        details = [f"{key} {literal(node[key])}" for key in _DETAILS if key in node and node[key] is not False]
+        default = literal(node.get("default"))
+        if default != "None" and not (path in tool.by_keyword and default in shown):
+            details.append(f"default {default}")
+        if options := schema.listed(node, "enum"):
+            details += [f"one of {', '.join(map(literal, options))}"] * any(literal(o) not in shown for o in options)
+        elif is_cut and "." in path and path.rpartition(".")[2].removesuffix("[]") not in shown:
+            details.insert(0, type_text(node, tool.info.input_schema, 0))
+        about = " ".join(str(node.get("description") or "").split())
+        notes.setdefault(path, {}).update(dict.fromkeys(filter(None, [about, details and f"({'; '.join(details)})"])))
+    return [f"  {path}: {' '.join(parts)}" for path, parts in notes.items() if parts]
