@@ -1,4 +1,4 @@
-"""The description of `execute`. Some hosts cut it at 2,048 characters, so those hold all that a model can't do without."""
+"""The description of `execute`. Some hosts cut it at 2,048 characters, so those must stand alone."""
 
 from collections.abc import Callable, Iterable, Iterator
 

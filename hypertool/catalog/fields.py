@@ -50,5 +50,6 @@ def field_notes(tool: Tool, shown: str) -> list[str]:
         elif is_cut and "." in path and path.rpartition(".")[2].removesuffix("[]") not in shown:
             details.insert(0, type_text(node, tool.info.input_schema, 0))
         about = " ".join(str(node.get("description") or "").split())
-        notes.setdefault(path, {}).update(dict.fromkeys(filter(None, [about, details and f"({'; '.join(details)})"])))
+        parts = [about] * bool(about) + [f"({'; '.join(details)})"] * bool(details)
+        notes.setdefault(path, {}).update(dict.fromkeys(parts))
     return [f"  {path}: {' '.join(parts)}" for path, parts in notes.items() if parts]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from hypertool.catalog import schema
@@ -10,6 +11,7 @@ from hypertool.catalog.tool import Parameter, Tool
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _PLAIN_KEY = re.compile(r"[\w$@.-]+")
 _DEEPEST = 6
+_MOST_NODES = 2000
 _LONGEST_SIGNATURE = 600
 _LONGEST_DEFAULT = 80
 
@@ -19,11 +21,11 @@ class _TooLong(Exception):
 
 
 class _TypeWriter:
-    """Gives up after `room` nodes, because a schema that refers to itself unfolds exponentially."""
+    """Gives up after so many nodes, because a schema that refers to itself unfolds exponentially."""
 
-    def __init__(self, root: schema.Schema, room: int, *, terse: bool = False) -> None:
-        self._root, self._room, self._terse = root, room, terse
-        self._longest_enum = room
+    def __init__(self, root: schema.Schema, longest: int, *, terse: bool) -> None:
+        self._root, self._longest, self._terse = root, longest, terse
+        self._room = _MOST_NODES
 
     def text(self, node: Any, depth: int, hops: int = 0) -> str:
         return " | ".join(self.choices(node, depth, hops))
@@ -37,7 +39,7 @@ class _TypeWriter:
         if hops > _DEEPEST:
             return ["Any"]
         if "const" in node or schema.listed(node, "enum"):
-            return self._literals(schema.listed(node, "enum") or [node["const"]])
+            return _first(map(literal, schema.listed(node, "enum") or [node["const"]]), self._longest)
         forms = [] if schema.properties(node) else schema.alternatives(node)
         found = list(dict.fromkeys(text for form in forms for text in self.choices(form, depth, hops + 1)))
         if found in ([], ["Any"]):
@@ -45,15 +47,6 @@ class _TypeWriter:
             return [self._of_kind(kind, node, depth, hops) for kind in kinds]
         # Beside forms that have fields, a bare dict tells nothing.
         return [text for text in found if text != "dict"] if any(text[0] == "{" for text in found) else found
-
-    def _literals(self, values: list[Any]) -> list[str]:
-        texts, room = [], self._longest_enum
-        for value in values:
-            room -= len(text := literal(value)) + 3
-            if room < 0:
-                return [*texts, "..."]
-            texts.append(text)
-        return texts
 
     def _of_kind(self, kind: str, node: schema.Schema, depth: int, hops: int) -> str:
         if kind == "array":
@@ -93,8 +86,18 @@ def _fitting(
             break
         if depth and (found == best or sum(map(len, found)) > longest):
             break
-        best = found
+        best = found if depth else _first(found, longest + 6)
     return best
+
+
+def _first(choices: Iterable[str], room: int) -> list[str]:
+    kept: list[str] = []
+    for choice in choices:
+        room -= len(choice) + len(" | ")
+        if room < 0 and kept:
+            return [*kept, "..."]
+        kept.append(choice)
+    return kept
 
 
 def literal(value: Any) -> str:
