@@ -1,0 +1,116 @@
+"""The conversation so far, and how it is made to fit. Turns go whole, so no call is ever parted from its result."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from hypertool.agent.actions import Action
+from hypertool.agent.model import Message, Request
+from hypertool.agent.prompts import say
+from hypertool.fold.cutting import both_ends
+
+_LATEST_KEPT = 2
+_DIGEST_LINES = 12
+_SHORTEST_RESULT = 400
+
+
+@dataclass(slots=True)
+class _Entry:
+    messages: list[Message]
+    digest: str | None = None  # None for a question.
+    writes: list[str] = field(default_factory=list)
+
+    def size(self) -> int:
+        return Request("", tuple(self.messages)).estimated_tokens()
+
+
+class History:
+    def __init__(self) -> None:
+        self._entries: list[_Entry] = []
+        self._digests: list[str] = []
+        self._writes: Counter[str] = Counter()
+        self.left_out = 0
+        self.note = ""
+
+    def ask(self, question: str) -> None:
+        self._entries.append(_Entry([Message("user", question)]))
+
+    def add(self, reply: Message, results: list[Message], actions: list[Action]) -> None:
+        steps = [
+            f"{_brief(str(each.arguments.get('code')) if each.is_block else each.call.name + each.call.arguments)}"
+            f" -> {_brief(each.text)}"
+            for each in actions
+        ]
+        digest = "; ".join(steps[:3]) + "; ..." * (len(steps) > 3) if steps else f"You said: {_brief(reply.text, 300)}"
+        self._entries.append(_Entry([reply, *results], digest, [name for each in actions for name in each.writes]))
+
+    def messages(self) -> tuple[Message, ...]:
+        """Neighbouring user messages are joined, because many chat templates insist that roles take turns."""
+        messages = [message for entry in self._entries for message in entry.messages]
+        if self.note:
+            messages.insert(1, Message("user", self.note))
+        joined: list[Message] = []
+        for message in messages:
+            if joined and joined[-1].role == message.role == "user":
+                last = joined.pop()
+                message = Message("user", f"{last.text}\n\n{message.text}", media=last.media + message.media)
+            joined.append(message)
+        return tuple(joined)
+
+    def compress(self, excess: int, *, at_any_cost: bool) -> bool:
+        """Frees about `excess` estimated tokens, and says whether it freed any.
+
+        The latest turns are touched only `at_any_cost`, and when there is nothing else left.
+        """
+        if self._leave_out(excess, _LATEST_KEPT):
+            return True
+        return at_any_cost and (self._leave_out(excess, 1) or self._shorten_latest())
+
+    def _leave_out(self, excess: int, kept: int) -> bool:
+        turns = [index for index, entry in enumerate(self._entries) if entry.digest is not None]
+        if len(turns) <= kept:
+            return False
+        asked_last = max(index for index, entry in enumerate(self._entries) if entry.digest is None)
+        going = set()
+        for index, entry in enumerate(self._entries[: turns[-kept]]):
+            if index in (0, asked_last):
+                continue
+            going.add(index)
+            self._digests.append(entry.digest or f"The user asked: {_brief(entry.messages[0].text, 300)}")
+            self._writes.update(entry.writes)
+            if entry.digest is not None:
+                self.left_out += 1
+                if (excess := excess - entry.size()) <= 0:
+                    break
+        self._entries = [entry for index, entry in enumerate(self._entries) if index not in going]
+        return True
+
+    def _shorten_latest(self) -> bool:
+        results = next((entry.messages for entry in reversed(self._entries) if entry.digest is not None), [])
+        shortened = False
+        for index, message in enumerate(results[1:], 1):
+            if message.media or len(message.text) > _SHORTEST_RESULT:
+                text = both_ends(message.text, max(len(message.text) // 2, _SHORTEST_RESULT), str)
+                results[index], shortened = replace(message, text=text, media=()), True
+        return shortened
+
+    def write_note(self, variables: str | None, room: int) -> None:
+        """What stands in for the turns that were left out. Their digest takes at most `room` characters."""
+        if not self.left_out:
+            return
+        lines = [f"- {digest}" for digest in self._digests[-_DIGEST_LINES:]]
+        while len(lines) > 1 and sum(map(len, lines)) > room:
+            del lines[0]
+        writes = ", ".join(f"{name} x{times}" for name, times in self._writes.items())
+        listed = say("variables", variables=variables) if variables else ""
+        self.note = say(
+            "compressed",
+            count=self.left_out,
+            digest="\n".join(["- ..."] * (len(lines) < len(self._digests)) + lines),
+            writes=say("writes", writes=writes) if writes else "",
+            variables=say("variables_unknown") if variables is None else listed,
+        )
+
+
+def _brief(text: str, room: int = 100) -> str:
+    text = " ".join(text[: room * 4].split())
+    return text if len(text) <= room else text[: room - 3] + "..."

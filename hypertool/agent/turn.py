@@ -1,0 +1,72 @@
+"""One turn: what the model was shown, what it wrote, and what it is told in return."""
+
+from dataclasses import dataclass, field, replace
+
+from hypertool.agent import text_protocol
+from hypertool.agent.actions import Action, Ids, action_for
+from hypertool.agent.model import Message, Reply, Request, Usage
+from hypertool.agent.offer import Offer, Protocol
+from hypertool.agent.prompts import say
+from hypertool_sandbox.plain import sendable
+
+
+@dataclass(slots=True)
+class Turn:
+    request: Request  # Exactly as the model got it.
+    message: Message  # The reply, as it goes back in later requests.
+    usage: Usage
+    protocol: Protocol
+    actions: list[Action] = field(default_factory=list)
+    answer: str | None = None
+    complaint: str | None = None  # For a reply that is neither an answer nor a call.
+    dropped: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return self.complaint is not None or not all(action.ok for action in self.actions)
+
+    def results(self, note: str | None = None) -> list[Message]:
+        """One for each native call, or one for the whole turn. `note` goes at the end of the last."""
+        results = [
+            Message(
+                "tool",
+                action.text,
+                call_id=action.call.id,
+                is_error=not action.ok,
+                media=tuple(action.outcome.media if action.outcome else ()),
+            )
+            for action in self.actions
+        ]
+        if self.complaint:
+            results = [Message("user", self.complaint, is_error=True)]
+        elif results and self.protocol == "text":
+            text = "\n\n".join(say("error" if each.is_error else "result", text=each.text) for each in results)
+            media = tuple(item for each in results for item in each.media)
+            results = [Message("user", text, is_error=self.failed, media=media)]
+        if note:
+            results[-1] = replace(results[-1], text=f"{results[-1].text}\n{note}")
+        return [replace(result, text=sendable(result.text)) for result in results]
+
+
+def turn_from(request: Request, reply: Reply, usage: Usage, offer: Offer, protocol: Protocol, ids: Ids) -> Turn:
+    text, calls, cut_off = sendable(reply.message.text), list(reply.message.calls), reply.truncated
+    turn = Turn(request, reply.message, usage, protocol)
+    if protocol == "text":
+        whole = f"{text}\n{text_protocol.written(calls)}".lstrip() if calls else text
+        reading = text_protocol.read(whole, offer.mode)
+        text, turn.dropped = reading.kept, whole[len(reading.kept) :].strip()
+        cut_off &= not reading.is_closed
+        # Half a block may well be valid Python, and do half of the job.
+        calls, turn.complaint = ([], None) if cut_off else (reading.calls, reading.problem)
+    turn.actions = [action_for(call, offer, ids, cut_off=cut_off and call is calls[-1]) for call in calls]
+    if not calls and not turn.complaint:
+        answer = text_protocol.answer_in(text)
+        if cut_off:
+            turn.complaint = say("was_cut")
+        elif answer or "</answer>" in text:
+            turn.answer = answer
+        else:
+            turn.complaint = say("was_empty")
+    native = tuple(action.call for action in turn.actions) if protocol == "tools" else ()
+    turn.message = replace(reply.message, text=text if native or text.strip() else say("empty_reply"), calls=native)
+    return turn
