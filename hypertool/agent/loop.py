@@ -109,7 +109,8 @@ class Agent:
             except ModelError as error:
                 run.reason = self._session._conversation.shared.config.mask(str(error))
             finally:
-                record(self._session, records.End(run.stop, run.turns, asdict(run.usage), run.answer, run.reason))
+                spent = records.Tokens(**asdict(run.usage))
+                record(self._session, records.End(run.stop, run.turns, spent, run.answer, run.reason))
             return run
 
     async def _work(self, run: AgentRun) -> None:
@@ -143,13 +144,11 @@ class Agent:
         turn = turn_from(request, reply, usage, offer, self._protocol, self._ids)
         run._log.append(turn)
         run.turns, run.usage = run.turns + 1, run.usage + usage
-        calls = [asdict(call) for call in reply.message.calls] if turn.message.calls else []
-        for call, repaired in zip(calls, turn.message.calls, strict=True):
-            call["id"] = repaired.id
-        seconds = round(time.perf_counter() - began, 6)
-        entry = records.Turn(run.turns, turn.message.text, calls, asdict(usage), seconds, reply.message.reasoning)
-        entry.dropped = turn.dropped
-        record(self._session, entry)
+        pairs = zip(reply.message.calls, turn.message.calls, strict=False)  # In the text protocol, none are kept.
+        calls = [records.WrittenCall(kept.id, call.name, call.arguments, call.extra) for call, kept in pairs]
+        spent, seconds = records.Tokens(**asdict(usage)), round(time.perf_counter() - began, 6)
+        text, reasoning = turn.message.text, turn.message.reasoning
+        record(self._session, records.Turn(run.turns, text, calls, spent, seconds, reasoning, turn.dropped))
         return turn
 
     def _current_offer(self) -> Offer:

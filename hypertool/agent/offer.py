@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from collections import Counter
-from functools import cached_property
 from typing import Any, Literal
 
 from hypertool.agent.model import ToolSpec
@@ -42,12 +41,8 @@ class Offer:
         schema = json.loads(self._mask(json.dumps(_accepted_schema(tool), ensure_ascii=False)))
         return ToolSpec(name, self._mask(tool.info.description), schema)
 
-    @cached_property
-    def _names(self) -> dict[Tool, str]:
-        return {tool: name for name, tool in self.direct.items()}
-
     def name_of(self, tool: Tool) -> str | None:
-        return self._names.get(tool)
+        return next((name for name, each in self.direct.items() if each is tool), None)
 
 
 def _listed(tool: Tool) -> str:

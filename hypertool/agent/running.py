@@ -11,6 +11,7 @@ from hypertool.agent.actions import Action
 from hypertool.agent.prompts import say
 from hypertool.blocks.conversation import Conversation
 from hypertool.calls.approval import Approvals
+from hypertool.calls.caller import Caller
 from hypertool.calls.journal import Journal
 from hypertool.calls.path import CallPath
 from hypertool.catalog.tool import Tool
@@ -58,7 +59,9 @@ async def _run(action: Action, session: Session, approvals: Approvals) -> None:
 
 async def _call(conversation: Conversation, approvals: Approvals, tool: Tool, arguments: dict[str, Any]) -> Outcome:
     shared = conversation.shared
-    path = CallPath(shared.lanes, conversation.shapes, Journal().begin(reuse=True), approvals, conversation.listeners)
+    caller = Caller(conversation.progress, conversation.elicit, mask=shared.config.mask)
+    replay = Journal().begin(reuse=True)
+    path = CallPath(shared.lanes, conversation.shapes, replay, approvals, conversation.listeners, caller)
     try:
         encoded = await path.call(path.open(tool, dict(arguments)))
         done = Done(value_of(msgspec.json.decode(encoded, type=Content)), has_value=True)

@@ -103,11 +103,28 @@ class Prompt(Record, tag="prompt"):
     tools: list[dict[str, Any]]
 
 
+class Tokens(msgspec.Struct):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    estimated: bool = False
+
+
+class WrittenCall(msgspec.Struct, omit_defaults=True):
+    """A native call as the model wrote it, but under the id that its result has."""
+
+    id: str
+    name: str
+    arguments: str
+    extra: dict[str, Any] = {}
+
+
 class Turn(Record, tag="turn"):
     number: int
     text: str
-    calls: list[dict[str, Any]]  # As the model wrote them, before any repair.
-    usage: dict[str, Any]
+    calls: list[WrittenCall]
+    usage: Tokens
     seconds: float
     reasoning: dict[str, Any] = {}
     dropped: str = ""  # What the model wrote after its first block.
@@ -134,7 +151,7 @@ class Compression(Record, tag="compression"):
 class End(Record, tag="end"):
     stop: str
     turns: int
-    usage: dict[str, Any]
+    usage: Tokens
     answer: str | None = None
     reason: str | None = None
 

@@ -1,0 +1,82 @@
+"""`hypertool agent`"""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from hypertool.cli.common import (
+    ConfigOption,
+    DemoOption,
+    IsolationOption,
+    JsonOption,
+    chosen_config,
+    fail,
+    show,
+    show_json,
+)
+
+
+class Mode(StrEnum):
+    BLOCKS = "blocks"
+    STEPS = "steps"
+    HYBRID = "hybrid"
+
+
+class Protocol(StrEnum):
+    TOOLS = "tools"
+    TEXT = "text"
+
+
+def agent(
+    task: Annotated[str, typer.Argument(metavar="TASK", help="What the model is to do, or - for stdin.")],
+    model: Annotated[str, typer.Option(metavar="M", help="openai:NAME, anthropic:NAME or local:DIR.")],
+    config: ConfigOption = None,
+    demo: DemoOption = False,
+    base_url: Annotated[str | None, typer.Option(metavar="URL", help="Such as http://127.0.0.1:8000/v1.")] = None,
+    mode: Annotated[Mode, typer.Option(help="Blocks of Python, one tool call at a time, or both.")] = Mode.BLOCKS,
+    protocol: Annotated[Protocol | None, typer.Option(help="text, for a model without native tool calls.")] = None,
+    max_turns: Annotated[int, typer.Option(min=1, metavar="N", help="Stop after so many turns.")] = 20,
+    max_tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after so many tokens.")] = None,
+    max_seconds: Annotated[float | None, typer.Option(metavar="S", help="Stop after so many seconds.")] = None,
+    context_tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="The model's context size.")] = None,
+    trace: Annotated[str | None, typer.Option(metavar="FILE", help="Record the run to this file.")] = None,
+    isolation: IsolationOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Let a model work a task to its end, and print its answer."""
+    from hypertool.agent.loop import Agent
+    from hypertool.agent.providers import model_named
+    from hypertool.cli.approve import terminal_approver
+    from hypertool.cli.narrator import Narrator
+    from hypertool.runtime import HyperTool
+    from hypertool.traces.recorder import recording
+
+    chosen = chosen_config(config, demo, isolation, required=True)
+    task = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace") if task == "-" else task
+    if not task.strip():
+        fail("The task is empty.")
+    decider, narrator = model_named(model, base_url), Narrator(live=True)
+    with (
+        HyperTool(chosen, approve=terminal_approver()) as hypertool,
+        recording(hypertool, trace, narrator),
+        hypertool.session() as session,
+    ):
+        worker = Agent(
+            session,
+            decider,
+            mode=mode.value,
+            protocol=protocol.value if protocol else None,
+            max_turns=max_turns,
+            max_tokens=max_tokens,
+            max_seconds=max_seconds,
+            context_tokens=context_tokens,
+        )
+        worker._on_text = narrator.writing
+        run = worker.run_sync(task)
+    if as_json:
+        show_json({name: getattr(run, name) for name in ("answer", "stop", "turns", "usage", "reason")})
+    elif run.answer is not None:
+        show(run.answer)
+    raise typer.Exit(0 if run.stop == "answered" else 1)

@@ -1,0 +1,147 @@
+"""One self-contained page for a trace. The trace goes in as JSON, and the script only ever makes text of it."""
+
+import base64
+import hashlib
+import json
+import os
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from hypertool.errors import ConfigError
+from hypertool.fold.cutting import as_json
+from hypertool.traces import records
+from hypertool.traces.file import read
+from hypertool.traces.steps import Exchange, Step, result_text, steps_of
+
+_LONGEST_RESULT, _SHORTEST_RESULT, _ALL_RESULTS = 50_000, 300, 20_000_000  # Characters. The trace has the rest.
+
+
+def write_page(trace: str, out: str) -> None:
+    page, path = page_of(*read(trace)), Path(out).expanduser()
+    try:
+        if path.exists() and path.samefile(Path(trace).expanduser()):
+            raise ConfigError(f"{out} is the trace itself. Name another file for the page.")
+        with open(
+            path, "w", encoding="utf-8", newline="", opener=lambda name, flags: os.open(name, flags, 0o600)
+        ) as file:
+            file.write(page)
+    except OSError as error:
+        raise ConfigError(f"Can't write {out}: {error.strerror}.") from None
+
+
+def page_of(header: records.Header, entries: list[records.Record]) -> str:
+    calls = sum(isinstance(entry, records.Call) for entry in entries)
+    room = max(_SHORTEST_RESULT, min(_LONGEST_RESULT, _ALL_RESULTS // max(calls, 1)))
+    sessions = [
+        {"number": number, "steps": [_step(step, room) for step in steps]}
+        for number, steps in steps_of(entries).items()
+    ]
+    html, style, script = ((files(__package__) / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
+    data = json.dumps({"started": header.started, "sessions": sessions}).replace("<", "\\u003c")
+    return Template(html).substitute(
+        style=style, script=script, data=data, style_hash=_hash(style), script_hash=_hash(script)
+    )
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+def _step(step: Step, room: int) -> dict[str, Any]:
+    turn, end = step.turn, step.end
+    outcomes = [ran.outcome for ran in step.blocks if ran.outcome]
+    seen = [(each.text, each.is_error) for each in step.observations]
+    seen = seen if step.by_agent else [(outcome.text, not outcome.ok) for outcome in outcomes]
+    return {
+        "byAgent": step.by_agent,
+        "task": step.task and {name: getattr(step.task, name) for name in ("text", "model", "mode", "protocol")},
+        "turn": turn and {"number": turn.number, "start": turn.at - turn.seconds, "seconds": turn.seconds},
+        "tokens": turn and [turn.usage.input_tokens, turn.usage.cached_tokens, turn.usage.output_tokens],
+        "estimated": bool(turn and turn.usage.estimated),
+        "end": end and {"stop": end.stop, "text": end.reason or end.answer or ""},
+        "saw": [
+            *_written(step),
+            *(_part("Error" if failed else "Result", text, "error" * failed) for text, failed in seen),
+        ],
+        "seenSize": sum(len(text) for text, _ in seen),
+        "failed": any(failed for _, failed in seen),
+        "aside": _aside(step, room),
+        "blocks": [
+            {"start": ran.block.at, "seconds": ran.outcome.seconds if ran.outcome else 0} for ran in step.blocks
+        ],
+        "calls": [_call(exchange, room) for exchange in step.exchanges],
+    }
+
+
+def _part(label: str, text: str, kind: str = "") -> dict[str, str]:
+    return {"label": label, "text": text, "kind": kind}
+
+
+def _written(step: Step) -> list[dict[str, str]]:
+    """What entered the model's context in this step, before any result."""
+    parts, turn = [], step.turn
+    if step.prompt:
+        parts.append(_part("System prompt", step.prompt.system, "folded"))
+        for tool in step.prompt.tools:
+            definition = f"{tool.get('description')}\n\n{as_json(tool.get('schema'))}"
+            parts.append(_part(f"Tool: {tool.get('name')}", definition, "tool"))
+    if step.task:
+        parts.append(_part("Task", step.task.text))
+    for each in step.before:
+        if isinstance(each, records.Compression):
+            parts.append(_part("The history was shortened", each.note or "The latest results were cut."))
+    if not turn:
+        return parts + [_part("Block", ran.block.code, "code") for ran in step.blocks if not step.by_agent]
+    if turn.reasoning:
+        parts.append(_part("Reasoning", json.dumps(turn.reasoning, indent=1, ensure_ascii=False), "folded"))
+    if turn.text:
+        parts.append(_part("It wrote", turn.text, "code" * ("```" in turn.text)))
+    for call in turn.calls:
+        code = _code_in(call)
+        parts.append(_part(f"It called {call.name}", call.arguments if code is None else code, "code"))
+    return parts
+
+
+def _code_in(call: records.WrittenCall) -> str | None:
+    try:
+        return str(json.loads(call.arguments, strict=False)["code"]) if call.name == "execute" else None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
+def _aside(step: Step, room: int) -> list[dict[str, str]]:
+    """What the model never saw, apart from its calls."""
+    parts = [_part("Request retried", each.cause) for each in step.before if isinstance(each, records.Retry)]
+    if step.turn and step.turn.dropped:
+        parts.append(_part("Dropped from the reply", step.turn.dropped, "folded"))
+    for ran in step.blocks:
+        if ran.block.variables:
+            parts.append(_part("Variables passed in", _cut(as_json(ran.block.variables), room), "folded"))
+        if not (outcome := ran.outcome):
+            parts.append(_part("Unfinished", "The trace ends before this block did.", "error"))
+            continue
+        value = outcome.value if isinstance(outcome.value, str) else as_json(outcome.value)
+        for label, text in (("The whole value", value), ("All that it printed", outcome.printed)):
+            if text != "null" and text.strip() not in outcome.text:
+                parts.append(_part(label, _cut(text, room), "folded"))
+    return parts
+
+
+def _call(exchange: Exchange, room: int) -> dict[str, Any]:
+    result = exchange.result
+    text = result_text(result) if result else ""
+    return {
+        "tool": exchange.call.tool,
+        "arguments": _cut(as_json(exchange.arguments), room),
+        "status": result.status if result else "unanswered",
+        "start": exchange.call.at,
+        "seconds": result.seconds if result else 0,
+        "size": len(text),
+        "result": _cut(text or (result and result.error) or "", room),
+    }
+
+
+def _cut(text: str, room: int) -> str:
+    return text if len(text) <= room else f"{text[:room]}\n[{len(text) - room:,} more characters are in the trace]"

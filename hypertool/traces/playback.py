@@ -1,0 +1,116 @@
+"""Stands in for the servers, the approver and the learned shapes while a recorded block runs again."""
+
+import asyncio
+from collections import defaultdict, deque
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from hypertool.calls.approval import denied
+from hypertool.catalog.shapes.learner import Shapes
+from hypertool.catalog.tool import Tool
+from hypertool.errors import NotSent, Unanswered
+from hypertool.outcome import PendingCall
+from hypertool.sources.base import CallContext, Result, Source, ToolInfo
+from hypertool.traces import records
+from hypertool.traces.steps import Exchange, Ran
+from hypertool_sandbox.protocol import Content
+
+_PATIENCE = 2.0  # Beyond the time that the block took when it was recorded.
+
+
+def call_key(tool: str, arguments: dict[str, Any]) -> tuple[str, bytes]:
+    return tool, msgspec.json.encode(arguments, order="sorted")
+
+
+class Playback:
+    """One block's answers, given out in the order in which they first came, because a block may depend on that."""
+
+    def __init__(self, ran: Ran) -> None:
+        results = [(each, each.result) for each in ran.exchanges if each.result and each.result.status != "reused"]
+        self._answers: defaultdict[tuple[str, bytes], deque[records.Result]] = defaultdict(deque)
+        self._verdicts: defaultdict[tuple[str, bytes], deque[records.Result]] = defaultdict(deque)
+        for exchange, result in results:
+            self._verdicts[key := _key(exchange)].append(result)
+            if result.status != "denied":
+                self._answers[key].append(result)
+        answered = sorted((result for _, result in results if _was_answered(result)), key=lambda result: result.at)
+        self._turns = {result.id: asyncio.Event() for result in answered}
+        self._order = iter(self._turns.values())
+        self._patience = _PATIENCE + (ran.outcome.seconds if ran.outcome else 0)
+        self._pass_turn()
+
+    def _pass_turn(self) -> None:
+        next(self._order, asyncio.Event()).set()
+
+    async def approve(self, call: PendingCall) -> bool:
+        waiting = self._verdicts[call_key(call.tool, call.arguments)]
+        if waiting and (result := waiting.popleft()).status == "denied":
+            raise denied(result.error or "")
+        return True
+
+    async def answer(self, tool: str, arguments: dict[str, Any]) -> Result:
+        if not (waiting := self._answers[call_key(tool, arguments)]):
+            raise NotSent(f"The trace has no answer to this call of {tool}.")
+        result = waiting.popleft()
+        if turn := self._turns.get(result.id):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(turn.wait(), self._patience)
+            if not turn.is_set():  # The block has taken another way, so the old order means nothing.
+                for each in self._turns.values():
+                    each.set()
+            self._pass_turn()
+        if result.result is not None:
+            return result.result
+        if result.error_type is None:  # It was cancelled, and whatever did that will do it again.
+            await asyncio.Event().wait()
+        failure = Unanswered if result.status == "unknown" else NotSent
+        raise failure(result.error or "", kind="ToolTimeout" if result.error_type == "ToolTimeout" else "ToolError")
+
+
+def _key(exchange: Exchange) -> tuple[str, bytes]:
+    return call_key(exchange.call.tool, exchange.arguments)
+
+
+def _was_answered(result: records.Result) -> bool:
+    return result.result is not None and result.status != "unused"
+
+
+class RecordedSource(Source):
+    playback: Playback
+
+    def __init__(self, entry: records.ServerEntry) -> None:
+        self.name = entry.name
+        self._entry: records.ServerEntry | None = None
+        self.become(entry)
+
+    def become(self, entry: records.ServerEntry) -> None:
+        if entry != self._entry:
+            self._entry, self.problem, self.queues_writes = entry, entry.problem, entry.queues_writes
+            self.tools = [ToolInfo(**msgspec.structs.asdict(tool)) for tool in entry.tools]
+
+    async def call(self, tool: ToolInfo, arguments: dict[str, Any], context: CallContext) -> Result:
+        with context.paused():  # Only the trace says which calls time out.
+            return await self.playback.answer(f"{self.name}.{tool.name}", arguments)
+
+
+class RecordedShapes(Shapes):
+    """Starts empty and keeps nothing, but shows the return types that the session was shown."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: records.Returns = {}
+        self._after: records.Returns = {}
+
+    def begin(self, ran: Ran) -> None:
+        self._shown |= self._after | ran.block.returns
+        self._after = ran.outcome.returns if ran.outcome else {}
+
+    def returns(self, tool: Tool) -> tuple[str | None, bool]:
+        return self._shown.get(tool.name) or super().returns(tool)
+
+    def learn(self, tool: Tool, arguments: dict[str, Any], content: Content) -> list[str]:
+        if tool.name in self._after:
+            self._shown[tool.name] = self._after[tool.name]
+        return super().learn(tool, arguments, content)

@@ -1,0 +1,166 @@
+"""Runs a trace's blocks again, each session in a fresh worker, and finds where they go another way."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from hypertool.config.load import validated
+from hypertool.config.model import Config, Isolation, Settings
+from hypertool.errors import ConfigError
+from hypertool.fold.cutting import as_json
+from hypertool.outcome import Outcome
+from hypertool.runtime import HyperTool
+from hypertool.session import Session
+from hypertool.traces import records
+from hypertool.traces.file import read
+from hypertool.traces.playback import Playback, RecordedShapes, RecordedSource, call_key
+from hypertool.traces.steps import Ran, steps_of
+
+_MOST_CALLS_NAMED, _SHOWN = 5, 200
+_Catalogs = dict[int, list[records.ServerEntry]]
+
+
+@dataclass(slots=True)
+class Verdict:
+    session: int
+    block: int
+    differences: list[str] = field(default_factory=list)
+    skipped: str | None = None  # Why there is nothing to compare it with.
+
+
+async def replayed(path: str, isolation: Isolation = "required") -> list[Verdict]:
+    header, entries = read(path)
+    config = Config(settings=_settings(header, isolation, path))
+    catalogs = {entry.id: entry.servers for entry in entries if isinstance(entry, records.Catalog)}
+    # Sessions can have servers of their own, and a HyperTool has one set.
+    groups: defaultdict[tuple[str, ...], dict[int, list[Ran]]] = defaultdict(dict)
+    for number, steps in steps_of(entries).items():
+        blocks = [ran for step in steps for ran in step.blocks]
+        if any(ran.block.catalog not in catalogs for ran in blocks):
+            raise ConfigError(f"{path} is damaged: the catalogue of session {number} is missing.")
+        if blocks:
+            groups[tuple(server.name for server in catalogs[blocks[0].block.catalog])][number] = blocks
+    verdicts = []
+    for sessions in groups.values():
+        sources = [RecordedSource(entry) for entry in catalogs[next(iter(sessions.values()))[0].block.catalog]]
+        hypertool = HyperTool(config)
+        hypertool._shared.servers += sources
+        async with hypertool:
+            for number, blocks in sessions.items():
+                async with hypertool.session(policy=blocks[0].block.policy) as session:
+                    verdicts += await _session_again(session, number, blocks, sources, catalogs)
+    return sorted(verdicts, key=lambda verdict: verdict.session)
+
+
+def _settings(header: records.Header, isolation: Isolation, path: str) -> Settings:
+    """As recorded, except that a trace has no say in how this machine is protected, or in what leaves it."""
+    known = {name: value for name, value in header.settings.items() if name in Settings.model_fields}
+    settings = validated(Settings, known | {"isolation": isolation, "telemetry": False}, f"{path}: settings")
+    uncached = {name: each.model_copy(update={"cache": None}) for name, each in settings.tools.items()}
+    return settings.model_copy(update={"tools": uncached})
+
+
+async def _session_again(
+    session: Session, number: int, blocks: list[Ran], sources: list[RecordedSource], catalogs: _Catalogs
+) -> list[Verdict]:
+    conversation, verdicts = session._conversation, []
+    conversation.shapes = shapes = RecordedShapes()
+    for index, ran in enumerate(blocks, 1):
+        block, recorded = ran.block, ran.outcome
+        verdicts.append(verdict := Verdict(number, index))
+        if not recorded:
+            verdict.skipped = "the trace ends before it did"
+            continue
+        if block.reset:
+            await session.reset()
+        if block.expired:
+            conversation._journal.expires = 0
+        shapes.begin(ran)
+        playback, entries = Playback(ran), {entry.name: entry for entry in catalogs[block.catalog]}
+        conversation.approve = playback.approve
+        for source in sources:
+            source.playback = playback
+            source.become(entries.get(source.name) or records.ServerEntry(source.name, []))
+        running = asyncio.create_task(conversation.execute(block.code, block.variables, reuse=block.reuse))
+        if recorded.error and recorded.error.type == "Cancelled":
+            # It still runs, for the variables and the writes that it leaves to later blocks.
+            verdict.skipped = "it was cancelled"
+            await asyncio.wait([running], timeout=recorded.seconds + 1)
+            running.cancel()
+            async with conversation._turn:
+                continue
+        verdict.differences = list(_differences(ran, recorded, await running))
+    return verdicts
+
+
+def _differences(ran: Ran, recorded: records.Outcome, now: Outcome) -> Iterator[str]:
+    """Not of the model's text as such: its notes draw on what earlier runs had taught."""
+    errors = [
+        f"{each.type} on line {each.line}: {each.message}" if each else None for each in (recorded.error, now.error)
+    ]
+    if errors[0] != errors[1]:
+        yield _contrast("error", errors[0], errors[1])
+    if as_json(recorded.value) != as_json(now.value) and not any(errors):
+        yield _contrast(*_first_difference("value", recorded.value, now.value))
+    if recorded.printed != now.printed:
+        yield _contrast("printed", recorded.printed, now.printed)
+    before = [(each.call.tool, each.arguments, each.result.status) for each in ran.exchanges if each.result]
+    after = [(call.tool, call.arguments, call.status) for call in now.calls]
+    # Which calls were under way when a block ended is a matter of timing.
+    loose = {
+        call_key(each.call.tool, each.arguments)
+        for each in ran.exchanges
+        if each.result and each.result.result is None and each.result.error_type is None
+    }
+    made = [
+        Counter(
+            (*key, "ok" if status == "cached" else status)
+            for tool, arguments, status in calls
+            if status != "unused" and (key := call_key(tool, arguments)) not in loose
+        )
+        for calls in (before, after)
+    ]
+    for label, calls in (("recorded call, not made now", made[0] - made[1]), ("new call", made[1] - made[0])):
+        for tool, arguments, status in list(calls)[:_MOST_CALLS_NAMED]:
+            yield f"{label}: {tool} {arguments.decode()[:_SHOWN]} ({status})"
+        if len(calls) > _MOST_CALLS_NAMED:
+            yield f"and {len(calls) - _MOST_CALLS_NAMED:,} more such calls"
+
+
+def _first_difference(place: str, before: Any, after: Any) -> tuple[str, Any, Any]:
+    keys: Any = ()
+    if isinstance(before, dict) and isinstance(after, dict) and before.keys() == after.keys():
+        keys = before
+    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        keys = range(len(before))
+    for key in keys:
+        if as_json(before[key]) != as_json(after[key]):
+            return _first_difference(f"{place}[{key!r}]", before[key], after[key])
+    return place, before, after
+
+
+def _contrast(what: str, before: Any, after: Any) -> str:
+    old, new = as_json(before), as_json(after)
+    common = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    start = max(0, common - _SHOWN // 2)
+    old, new = (
+        "..." * (start > 0) + text[start : start + _SHOWN] + "..." * (len(text) > start + _SHOWN) for text in (old, new)
+    )
+    return f"{what}\n    recorded: {old}\n    now:      {new}"
+
+
+def report(verdicts: list[Verdict]) -> str:
+    if not verdicts:
+        return "The trace has no blocks to run again."
+    several, lines = len({verdict.session for verdict in verdicts}) > 1, []
+    for verdict in verdicts:
+        name = f"Session {verdict.session}, block {verdict.block}" if several else f"Block {verdict.block}"
+        if verdict.skipped:
+            lines.append(f"{name} is not compared: {verdict.skipped}.")
+        elif verdict.differences:
+            lines += [f"{name} differs:", *(f"  {difference}" for difference in verdict.differences)]
+    compared = [verdict for verdict in verdicts if not verdict.skipped]
+    same = sum(not verdict.differences for verdict in compared)
+    return "\n".join([*lines, f"{same} of {len(compared)} block{'s' * (len(compared) != 1)} ran as recorded."])

@@ -1,0 +1,113 @@
+"""A trace's records, gathered into the blocks that ran and the steps that a reader goes through."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from hypertool.traces import records
+from hypertool.traces.records import Record
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """A call, and its result unless the trace ends first."""
+
+    call: records.Call
+    result: records.Result | None = None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.result.arguments if self.result and self.result.arguments is not None else self.call.arguments
+
+
+@dataclass(slots=True)
+class Ran:
+    block: records.Block
+    exchanges: list[Exchange] = field(default_factory=list)
+    outcome: records.Outcome | None = None
+
+
+@dataclass(slots=True)
+class Step:
+    """A model's turn with all that led to it and came of it, or a block that no agent of ours sent."""
+
+    task: records.Task | None = None
+    prompt: records.Prompt | None = None
+    before: list[records.Retry | records.Compression] = field(default_factory=list)
+    turn: records.Turn | None = None
+    blocks: list[Ran] = field(default_factory=list)
+    exchanges: list[Exchange] = field(default_factory=list)  # Its blocks' calls, and direct ones.
+    observations: list[records.Observation] = field(default_factory=list)
+    end: records.End | None = None
+    by_agent: bool = False
+
+
+def steps_of(entries: list[Record]) -> dict[int, list[Step]]:
+    """By session."""
+    sessions: defaultdict[int, _Gatherer] = defaultdict(_Gatherer)
+    for entry in entries:
+        if entry.session:
+            sessions[entry.session].take(entry)
+    return {number: sessions[number].steps for number in sorted(sessions) if sessions[number].steps}
+
+
+class _Gatherer:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._in_task = False
+        self._running: Ran | None = None
+        self._waiting: dict[int, Exchange] = {}
+
+    def _step(self, *, new: bool = False) -> Step:
+        if new or not self.steps:
+            self.steps.append(Step(by_agent=self._in_task))
+        return self.steps[-1]
+
+    def _coming_turn(self) -> Step:
+        return self._step(new=self._step().turn is not None)
+
+    def take(self, entry: Record) -> None:
+        match entry:
+            case records.Task():
+                self._in_task = True
+                self._step(new=True).task = entry
+            case records.Prompt():
+                self._coming_turn().prompt = entry
+            case records.Retry() | records.Compression():
+                self._coming_turn().before.append(entry)
+            case records.Turn():
+                self._coming_turn().turn = entry
+            case records.Block():
+                self._running = Ran(entry)
+                is_between_turns = self._in_task and self._step().observations
+                self._step(new=not self._in_task or bool(is_between_turns)).blocks.append(self._running)
+            case records.Call():
+                self._waiting[entry.id] = exchange = Exchange(entry)
+                self._step().exchanges.append(exchange)
+                if self._running:
+                    self._running.exchanges.append(exchange)
+            case records.Result() if entry.id in self._waiting:
+                self._waiting.pop(entry.id).result = entry
+            case records.Outcome() if self._running:
+                for exchange in self._running.exchanges:
+                    if exchange.result and exchange.call.id in entry.unused:
+                        exchange.result.status = "unused"
+                self._running.outcome, self._running = entry, None
+            case records.Observation():
+                self._step().observations.append(entry)
+            case records.End():
+                self._in_task, self._step().end = False, entry
+
+
+def result_text(result: records.Result) -> str:
+    """What a tool answered, as compact text."""
+    answer = result.result or {}
+    if answer.get("structuredContent") is not None:
+        return msgspec.json.encode(answer["structuredContent"]).decode()
+    content = answer.get("content")
+    return "\n".join(
+        str(part["text"]) if isinstance(part, dict) and "text" in part else msgspec.json.encode(part).decode()
+        for part in (content if isinstance(content, list) else ())
+    )
