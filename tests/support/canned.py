@@ -31,8 +31,8 @@ def data(value):
     return {"content": [], "structuredContent": value}
 
 
-def hypertool_with(*sources, approve=None, tools=None, **settings):
-    hypertool = HyperTool({"hypertool": settings}, approve=approve, tools=tools)
+def hypertool_with(*sources, approve=None, tools=None, tool_settings=None, **settings):
+    hypertool = HyperTool({"hypertool": {"tools": tool_settings or {}, **settings}}, approve=approve, tools=tools)
     hypertool._shared.servers += sources
     return hypertool
 

@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+import pytest
+
+from support.extras import ROOT
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_copy_works_beside_a_users_own_modules(tmp_path, origin):
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    pip, package = tmp_path / "venv/bin/pip", f"git+{ROOT.as_uri()}"
+    if origin == "wheel":
+        run(pip, "wheel", "--quiet", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+        (package,) = tmp_path.glob("*.whl")
+    run(pip, "install", "--quiet", "--no-compile", package)
+    project = tmp_path / "project"
+    (project / "mcp_servers").mkdir(parents=True)
+    for name in ("sandbox.py", "mcp_servers/__init__.py", "random.py"):
+        (project / name).write_text("raise SystemExit('the wrong module')")
+
+    hypertool = tmp_path / "venv/bin/hypertool"
+    assert "times less" in run(hypertool, "demo", cwd=project)
+    assert run(hypertool, "run", "-c", "markets.list_companies()['total']", cwd=project) == "40\n"
+    assert len(list((tmp_path / "venv").glob("lib/*/site-packages/hypertool*/py.typed"))) == 3

@@ -1,0 +1,84 @@
+import pytest
+
+from support.canned import Canned, data, hypertool_with, value
+
+IMAGE = {"type": "image", "data": "aGk=", "mimeType": "image/png"}
+
+
+def texts(*parts, **more):
+    return {"content": [{"type": "text", "text": part} for part in parts], **more}
+
+
+def only(key):
+    return {"type": "object", "properties": {key: {}}}
+
+
+# The result, the output schema, the tool's settings, and the value.
+CASES = [
+    (texts(), None, {}, None),
+    (texts("123"), None, {}, "123"),
+    (texts("null"), None, {}, "null"),
+    (texts(' {"a": 1}\n'), None, {}, {"a": 1}),
+    (texts("[{'a': None, 'b': (1, 2)}]"), None, {}, [{"a": None, "b": [1, 2]}]),
+    (texts('{"n": 123456789012345678901234567890}'), None, {}, {"n": 123456789012345678901234567890}),
+    (texts("[FILE] a [DIR]"), None, {}, "[FILE] a [DIR]"),
+    (texts("[1], [2]"), None, {}, "[1], [2]"),
+    (texts("{1}"), None, {}, "{1}"),
+    (texts("[...]"), None, {}, "[...]"),
+    (texts('{"a": 1}\n{"a": 2}'), None, {}, '{"a": 1}\n{"a": 2}'),
+    (texts("[" * 50000 + "]" * 50000), None, {}, "[" * 50000 + "]" * 50000),
+    (texts('{"a": 1}', "two"), None, {}, [{"a": 1}, "two"]),
+    ({"content": [IMAGE]}, None, {}, IMAGE),
+    (texts("ignored", structuredContent={"a": 1}), None, {}, {"a": 1}),
+    (texts("[1]", structuredContent={"content": texts("[1]")["content"]}), None, {}, [1]),
+    (data({"result": '{"a": 1}'}), only("result"), {}, '{"a": 1}'),
+    (data({"result": [1]}), only("result"), {}, [1]),
+    (data({"result": None}), only("result"), {}, None),
+    (data({"result": 1}), None, {}, {"result": 1}),
+    (texts("[1]", structuredContent={"content": "[1]"}), only("content"), {}, "[1]"),
+    (texts("other", structuredContent={"content": "[1]"}), only("content"), {}, {"content": "[1]"}),
+    (texts("[1]"), None, {"returns": "text"}, "[1]"),
+    (texts("[1]", structuredContent={"a": 1}), None, {"returns": "text"}, "[1]"),
+    (texts("123"), None, {"returns": "json"}, 123),
+    (data({"result": '{"a": 1}'}), only("result"), {"returns": "json"}, {"a": 1}),
+    (texts(), None, {"returns": "list"}, []),
+    (texts('{"a": 1}'), None, {"returns": "list"}, [{"a": 1}]),
+    (texts("[1, 2]"), None, {"returns": "list"}, [1, 2]),
+    (texts("a", "b"), None, {"returns": "list"}, ["a", "b"]),
+]
+
+
+@pytest.fixture(scope="module")
+def hypertool():
+    box = Canned("box").tool("flagged", texts("It broke.", isError=True)).tool("prose", "Database error: no such table")
+    for number, (result, output, _, _) in enumerate(CASES):
+        box.tool(f"case{number}", result, output=output)
+    settings = {f"box.case{number}": case[2] for number, case in enumerate(CASES)}
+    settings |= {"box.prose": {"errors": "^Database error"}, "*.not_json": {"returns": "json"}}
+    with hypertool_with(box.tool("not_json", "hello"), tool_settings=settings) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize("number", range(len(CASES)))
+def test_value_rules(hypertool, number):
+    assert value(hypertool.execute_sync(f"box.case{number}()")) == CASES[number][3]
+
+
+@pytest.mark.parametrize(("tool", "message"), [("flagged", "It broke."), ("prose", "Database error: no such table")])
+def test_errors_raise(hypertool, tool, message):
+    outcome = hypertool.execute_sync(f"{tool}()")
+    assert (outcome.error.type, outcome.error.message) == ("ToolError", message)
+    assert (outcome.calls[0].status, outcome.calls[0].error) == ("error", message)
+
+
+def test_a_raw_call_shows_an_error_without_raising(hypertool):
+    assert value(hypertool.execute_sync("call_tool_raw('flagged')['isError']")) is True
+
+
+def test_text_that_should_be_json_and_is_not_raises(hypertool):
+    assert "'hello'" in hypertool.execute_sync("not_json()").error.message
+
+
+def test_json_loads_hands_back_what_is_parsed_already(hypertool):
+    code = "[json.loads(case3()), json.loads([1]), json.loads('[2]')]"
+    assert value(hypertool.execute_sync(code)) == [{"a": 1}, [1], [2]]
