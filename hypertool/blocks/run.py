@@ -94,9 +94,9 @@ class BlockRun:
         self._worker.interrupt()
         asyncio.get_running_loop().call_later(_INTERRUPT_SECONDS, self._interrupt, tries - 1)
 
-    def _cancel_calls(self, *, spare_writes: bool) -> None:
-        for task, (_, attempt) in self._calls.items():
-            if not (spare_writes and attempt.sent and not attempt.tool.read_only):
+    def _cancel_calls(self, *, spare_writes: bool, only: int | None = None) -> None:
+        for task, (number, attempt) in self._calls.items():
+            if only in (None, number) and not (spare_writes and attempt.sent and not attempt.tool.read_only):
                 task.cancel()
 
     def _end(self, done: Done) -> None:
@@ -123,9 +123,7 @@ class BlockRun:
             self._print_room -= len(message.text)
             self._printed.append(message.text)
         elif isinstance(message, Abandon):
-            for task, (number, _) in self._calls.items():
-                if number == message.id:
-                    task.cancel()
+            self._cancel_calls(spare_writes=not message.on_purpose, only=message.id)
         else:
             self._worker.end("protocol")
 

@@ -10,8 +10,8 @@ from hypertool.sources.base import Result
 from hypertool_sandbox.protocol import Content
 
 _LOOKS_LIKE_ERROR = re.compile(
-    r"""\s*(?:(?:[\w.]+[ ]){0,2}(?:error|exception)\s*:|fatal:|error[ ](?:\d{3}\b|\w+ing\b)
-    |[\w.]*[a-z](?:error|exception)\s*:
+    r"""\s*(?:(?:[\w.]+[ ]){0,2}(?:error|exception)\s*:|fatal:
+    |error[ ](?:\d{3}\b|\w+ing\b[^:\n]*:)|[\w.]*[a-z](?:error|exception)\s*:
     |(?:failed|unable)[ ]to\b|traceback[ ]\(most|(?:access|permission)[ ]denied|\{\s*["']error["']\s*:\s*["'{])""",
     re.IGNORECASE | re.VERBOSE,
 )

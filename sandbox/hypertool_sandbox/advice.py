@@ -56,10 +56,10 @@ def for_unknown_name(name: str, known: list[str], modules: Modules, from_catalog
     return 'Define it first. If you meant a tool, search_tools("what it does") finds it.'
 
 
-def for_syntax_error(error: SyntaxError, line: str) -> str | None:
+def for_syntax_error(error: SyntaxError, line: str, block: list[str]) -> str | None:
     if re.match(r"\s*(const|let|var|function)\s|\s*//", line) or "=>" in line or "===" in line:
         return "This is Python, not JavaScript."
-    if line.lstrip().startswith("```"):
+    if any(each.startswith("```") for each in block):
         return "Send only the code: one block, with no text around it."
     if re.match(r"\s*[!%]|\s*pip install", line):
         return "A block is plain Python: it has no shell, and can't install packages."
@@ -99,9 +99,7 @@ def for_value(error: Exception, value: Any, spelled: str) -> str | None:
             if isinstance(value[0], dict)
             else f"{type(value[0]).__name__} items"
         )
-        return (
-            f"`{spelled}` is a {type(value).__name__} of {len(value)} {items}. Loop over it, or take one by its index."
-        )
+        return f"`{spelled}` is a {type(value).__name__} of {items}. Loop over it, or take one by its index."
     if value is None:
         return f"`{spelled}` is None here. Check for that first."
     return None
@@ -121,7 +119,10 @@ def _for_module(module: ModuleType, spelled: str, wanted: Any) -> str | None:
         fixed = f"{spelled}.{module.__name__}" + (f".{wanted}" if wanted else "(...)")
         return f"`{spelled}` is the module: write {fixed}, or `from {module.__name__} import {module.__name__}`."
     match = nearest(wanted, vars(module)) if isinstance(wanted, str) else None
-    return f"Did you mean `{spelled}.{match}`?" if match else None
+    if match:
+        return f"Did you mean `{spelled}.{match}`?"
+    names = getattr(module, "__all__", ())
+    return f"It has: {', '.join(names)}." if 0 < len(names) <= _SHOWN_KEYS else None
 
 
 def _for_dict(value: dict[Any, Any], spelled: str, wanted: Any) -> str:

@@ -34,7 +34,7 @@ def refusal(error: Refused | SyntaxError, filename: str) -> Failure:
     """Why a block didn't start. Several problems are told as one."""
     if isinstance(error, SyntaxError):
         source = source_line(filename, error.lineno)
-        hint = advice.for_syntax_error(error, source or "")
+        hint = advice.for_syntax_error(error, source or "", linecache.getlines(filename))
         return Failure(type(error).__name__, sendable(error.msg), error.lineno, source, hint)
     distinct = {problem.message: problem for problem in sorted(error.problems, key=lambda p: -(p.line or 0))}
     first, *others = problems = sorted(distinct.values(), key=lambda problem: problem.line or 0)

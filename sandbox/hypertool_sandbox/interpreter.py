@@ -63,7 +63,9 @@ class Interpreter:
         self._output = Output(self.link, self.brake, options.max_printed)
         # Whole modules lead anywhere, so with those the guards would only get in the way.
         guarded = options.policy and not options.modules
-        modules = Modules(replacements.replacements() | {"asyncio": asyncio_helpers(self._loop)}, options.modules)
+        modules = Modules(
+            replacements.replacements(self.brake) | {"asyncio": asyncio_helpers(self._loop)}, options.modules
+        )
         parallel = parallel_on(self._loop, options.concurrency)
         self._namespace = Namespace(self._gateway, modules, block_builtins(guard_attributes=guarded), parallel)
         self._hooks = _Hooks(self.brake, self._loop, self._namespace)

@@ -23,9 +23,9 @@ class Link:
         self.channel.send(request)
         self.waiting[request.id] = on_reply
 
-    def abandon(self, request: Request) -> None:
+    def abandon(self, request: Request, *, on_purpose: bool) -> None:
         if self.waiting.pop(request.id, None):
-            self.channel.send(Abandon(request.id))
+            self.channel.send(Abandon(request.id, on_purpose))
 
     def pump(self, timeout: float | None) -> None:
         """Waits for one message and hands it to whoever asked."""

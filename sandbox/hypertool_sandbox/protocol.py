@@ -118,6 +118,7 @@ class Abandon(Message):
     """The task that made this call was cancelled."""
 
     id: int
+    on_purpose: bool  # False when the task was only left over, so that a write that is out may as well finish.
 
 
 class Printed(Message):

@@ -2,6 +2,7 @@
 
 import ast
 import collections
+import contextlib
 import dataclasses
 import functools
 import json
@@ -17,6 +18,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
+from hypertool_sandbox.brake import Brake
 from hypertool_sandbox.errors import PolicyError
 from hypertool_sandbox.language import attributes
 
@@ -67,8 +69,18 @@ def _pure_path() -> type:
     return type(concrete.__name__, (pure,), {**on_disk, "__slots__": (), "__module__": "pathlib"})
 
 
-def replacements() -> dict[str, dict[str, Any]]:
+def _suppress(brake: Brake) -> type:
+    class suppress(contextlib.suppress):
+        def __exit__(self, kind: Any, error: Any, trace: Any) -> bool:
+            brake.notice(error)
+            return not brake.pulled and super().__exit__(kind, error, trace)
+
+    return suppress
+
+
+def replacements(brake: Brake) -> dict[str, dict[str, Any]]:
     return {
+        "contextlib": {"suppress": _suppress(brake)},
         "json": {"loads": _loads},
         "time": {"sleep": _sleep},
         "operator": {"attrgetter": _attrgetter, "methodcaller": _methodcaller},

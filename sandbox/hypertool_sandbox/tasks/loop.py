@@ -25,6 +25,7 @@ from hypertool_sandbox.link import Link
 from hypertool_sandbox.protocol import Reply, Request
 
 Task = asyncio.Task[Any]
+_LEFT_OVER = "left over"
 _started_in_run: ContextVar[list[Task]] = ContextVar("started_in_run")
 
 
@@ -114,7 +115,7 @@ class Loop:
 
     def _close_generator(self, generator: AsyncGenerator[Any, Any]) -> None:
         if self._brake.running:
-            self.create_task(generator.aclose())
+            self.call_soon(self.create_task, generator.aclose())
 
     def time(self) -> float:
         return time.monotonic()
@@ -231,8 +232,8 @@ class Loop:
         self._link.send(request, lambda reply: None if future.done() else future.set_result(reply))
         try:
             return cast(Reply, self._wait(future))
-        except asyncio.CancelledError:
-            self._link.abandon(request)
+        except asyncio.CancelledError as cancelled:
+            self._link.abandon(request, on_purpose=cancelled.args != (_LEFT_OVER,))
             raise
 
     def overlap(self, expression: Callable[[], Any]) -> Any:
@@ -268,7 +269,7 @@ class Loop:
                         self.run_until_complete(generator.aclose())
 
     def _cancel(self, tasks: list[Task]) -> None:
-        if unfinished := [task for task in tasks if task.cancel()]:
+        if unfinished := [task for task in tasks if task.cancel(_LEFT_OVER)]:
             self.run_until_complete(asyncio.wait(unfinished))
 
     def wind_down(self) -> None:

@@ -1,0 +1,26 @@
+"""Opens a HyperTool with some of its walls left out, so that each can be tried alone."""
+
+import sys
+from contextlib import contextmanager
+
+import msgspec
+import pytest
+
+from hypertool import HyperTool
+from hypertool.workers import pool
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's seccomp")
+
+
+@contextmanager
+def hypertool_without(*walls, tools=None, **settings):
+    """`walls` are any of policy, confine, landlock and fork."""
+    usual, off = pool.worker_options, {wall: False for wall in walls if wall != "fork"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pool, "worker_options", lambda given: msgspec.structs.replace(usual(given), **off))
+        patch.setattr(pool, "CAN_FORK", pool.CAN_FORK and "fork" not in walls)
+        hypertool = HyperTool({"hypertool": settings}, tools=tools).__enter__()
+    try:
+        yield hypertool
+    finally:
+        hypertool.__exit__()
