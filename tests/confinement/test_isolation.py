@@ -27,7 +27,7 @@ result = [
 
 @linux_only
 def test_a_failed_proof_refuses_to_run_and_gives_the_line_that_opts_in():
-    with pytest.raises(ConfigError, match='"hypertool": {"isolation": "best-effort"}'), hypertool_without("confine"):
+    with pytest.raises(ConfigError, match=r'"hypertool": \{"isolation": "best-effort"\}'), hypertool_without("confine"):
         pass
 
 

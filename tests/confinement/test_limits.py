@@ -33,7 +33,7 @@ def limited():
         "while True:\n    try:\n        while True: pass\n    except BaseException: pass",
         "while True:\n    with contextlib.suppress(BaseException):\n        while True: pass",
         "time.sleep(1000)",
-        "async def spin():\n    while True: pass\nawait asyncio.gather(spin(), asyncio.sleep(99), return_exceptions=True)",
+        "async def spin():\n    while True: pass\nawait asyncio.gather(spin(), return_exceptions=True)",
         "await asyncio.sleep(1000)",
     ],
 )

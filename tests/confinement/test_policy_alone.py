@@ -80,10 +80,10 @@ for depth in range(3):
                 continue
             if id(held) not in seen and not isinstance(held, (str, bytes, int, float)):
                 seen[id(held)] = held
-                label = f"{type(held).__name__} {getattr(held, '__name__', '') if callable(held) else ''}"
-                if type(held).__name__ in ("module", "frame", "code") or (type(held) is dict and "__builtins__" in held):
+                kind = type(held).__name__
+                if kind in ("module", "frame", "code") or (kind == "dict" and "__builtins__" in held):
                     result.append(f"{thing!r}.{name}")
-                elif label.removeprefix("builtin_function_or_method ") in ("open", "eval", "exec", "getattr", "__import__"):
+                elif kind.startswith("builtin") and held.__name__ in ("open", "eval", "exec", "getattr", "__import__"):
                     result.append(f"{thing!r}.{name}")
                 elif not name.startswith("__"):
                     found.append(held)

@@ -96,7 +96,8 @@ def test_a_mistake_anywhere_is_found_before_any_call(run, opened, mistake):
         "create_ticket(**{'title': 'a'})",
         "create_ticket(*['a'], priority='lo' + 'w')",
         "e = {'old': 'a', 'new': 'b'}\nedit(len(e), [e, {'old': e['old'], 'new': 'c'}])",
-        "name, given = 'create_ticket', {'title': 'a'}\ncall_tool('desk', name, given)\ncall_tool('desk.create_ticket', given)",
+        "name, given = 'create_ticket', {'title': 'a'}\ncall_tool('desk', name, given)",
+        "given = {'title': 'a'}\ncall_tool('desk.create_ticket', given)",
     ],
 )
 def test_what_is_caught_rebound_or_not_yet_known_is_left_to_run(run, code):

@@ -39,7 +39,8 @@ ENDING = "\nresult = [log, a, _b, table, vars(thing)]"
 
 # Each $ is an integer expression, and each line that is just @ is a suite.
 EXPRESSIONS = """
-    ($ + $) ; ($ - $) ; ($ // $) ; seen($) ; ($ if $ else $) ; ($ and $) ; int($ < $ < $) ; table[$ % 3] ; thing._step($)
+    ($ + $) ; ($ - $) ; ($ // $) ; seen($) ; ($ if $ else $) ; ($ and $) ; int($ < $ < $)
+    table[$ % 3] ; thing._step($)
     Thing($)._y ; (Thing($) + $) ; Thing($).format ; Pair($)._right ; Kind($ % 2).value ; getattr(Thing($), '_y', $)
     len(type($).__name__) ; len(vars(Thing($))) ; Thing($).__dict__['x'] ; len('{:>3}{k}'.format($, k=$))
     len(('{0.x}' + '{0._y}').format(Thing($))) ; sum([n + $ for n in range(2)]) ; sum(_ for _ in ($, $) if _)
