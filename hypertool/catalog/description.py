@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from hypertool.catalog.catalog import Catalog
 from hypertool.catalog.signatures import signature
 from hypertool.catalog.tool import Tool
+from hypertool.sources.base import Source
 
 STANDS_ALONE = 2048
 _FEW_TOOLS = 15
@@ -39,6 +40,10 @@ def summary(text: str, longest: int) -> str:
         return line
     sentences, stop, _ = line[: longest + 1].rpartition(". ")
     return sentences + "." if stop and len(sentences) > longest // 4 else line[: longest - 3] + "..."
+
+
+def is_starting(source: Source) -> bool:
+    return not source.tools and not source.problem
 
 
 def describe_execute(catalog: Catalog, budget: int, line_for: Callable[[Tool, bool], str]) -> str:
@@ -77,7 +82,7 @@ def _listings(catalog: Catalog, line_for: Callable[[Tool, bool], str]) -> Iterat
     def names(most: int) -> Iterator[str]:
         for server, source in catalog.servers.items():
             if 0 < len(tools := catalog.tools_of(source)) <= most:
-                yield f"{server}: {', '.join(tool.python_name.partition('.')[2] for tool in tools)}"
+                yield f"{server}: {', '.join(tool.short_name for tool in tools)}"
 
     if not catalog.tools:
         return

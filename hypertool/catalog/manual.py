@@ -53,7 +53,7 @@ class Manual:
             return self._describe_tool(tools[0])
         if len(tools) <= _MOST_SIGNATURES:
             return "\n".join(map(self.signature, tools))
-        names = ", ".join(tool.python_name.partition(".")[2] for tool in tools)
+        names = ", ".join(tool.short_name for tool in tools)
         return f"{len(tools)} tools; describe_tool({tools[0].python_name!r}) shows one in full: {names}"
 
     def description(self, budget: int) -> str:

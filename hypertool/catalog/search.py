@@ -1,39 +1,131 @@
-"""Finds tools by what they do: BM25 over names, descriptions and parameters."""
+"""Finds tools by what they do: BM25 over names, descriptions and parameters, and embeddings where they are turned on.
 
+Each source has its own postings, which all catalogues share, so a session with its own tools or rules builds no index
+over everybody's. The weights below were chosen on the tuning half of benchmarks/search.py.
+"""
+
+import heapq
 import math
 import re
-from collections import Counter, defaultdict
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
 
+from hypertool.catalog import schema
 from hypertool.catalog.tool import Tool
+from hypertool.catalog.words import FILLERS, words
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
-_SATURATION, _LENGTH_WEIGHT = 1.2, 0.75
+if TYPE_CHECKING:
+    from hypertool.catalog.embeddings import Vectors
+    from hypertool.catalog.shelf import Shelf
+
+_NAME, _SERVER, _DESCRIPTION, _PARAMETER, _PARAMETER_TEXT = 3.0, 1.5, 1.0, 1.0, 0.5
+_SATURATION, _LENGTH_WEIGHT, _USUAL_LENGTH = 2.0, 0.75, 35
+_FILLER, _COMPLETION = 0.1, 0.6
+_MEANING = 1.0  # How much a cosine counts beside BM25, whose best score is scaled to 1.
+_LEAST_MEANING = 0.2  # Below this, a cosine alone is no match.
+_SENTENCE_END = re.compile(r"[.?!;]\s+")
+_LONGEST_TEXT = 4000
 
 
-def _words(text: str) -> list[str]:
-    return [word.lower().removesuffix("s") for word in _WORD.findall(text)]
+class Postings:
+    """For each word, the tools of one source that have it, and how strongly."""
+
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        self.by_word: dict[str, list[tuple[int, float]]] = {}
+        for number, tool in enumerate(tools):
+            counts = _weighted_words(tool)
+            # A fixed usual length, not the average, keeps the scores of different sources comparable.
+            damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * sum(counts.values()) / _USUAL_LENGTH)
+            for word, count in counts.items():
+                self.by_word.setdefault(word, []).append((number, count / (count + damping)))
+        self._sorted = sorted(self.by_word)
+
+    def completions(self, start: str) -> list[str]:
+        at = bisect_left(self._sorted, start)
+        return [word for word in self._sorted[at : at + 3] if word.startswith(start)]
+
+
+def _weighted_words(tool: Tool) -> dict[str, float]:
+    root = tool.info.input_schema
+    names, texts = [], [tool.info.annotations.get("title")]
+    for name, field in islice(schema.properties(schema.resolved(root, root)).items(), 100):
+        field = schema.resolved(field, root)
+        item = schema.resolved(field.get("items"), root)
+        names.append(name)
+        texts += [field.get("description"), *schema.properties(field), *schema.properties(item)]
+        for form in (field, item, *schema.alternatives(field)):
+            texts += schema.listed(schema.resolved(form, root), "enum")[:30]
+    counts: defaultdict[str, float] = defaultdict(float)
+    for weight, text in (
+        (_NAME, tool.info.name),
+        (_SERVER, tool.source.name),
+        (_DESCRIPTION, tool.info.description),
+        (_PARAMETER, " ".join(names)),
+        (_PARAMETER_TEXT, " ".join(text for text in texts if isinstance(text, str))),
+    ):
+        for word in words(text[:_LONGEST_TEXT]):
+            if weight == _NAME or word not in FILLERS:
+                counts[word] += weight
+    return counts
 
 
 class Index:
-    def __init__(self, tools: Sequence[Tool]) -> None:
-        self._tools = tools
-        documents = [
-            Counter(_words(f"{tool.name} {tool.name} {tool.info.description} {' '.join(tool.by_keyword)}"))
-            for tool in tools
-        ]
-        average = sum(document.total() for document in documents) / max(len(documents), 1)
-        self._postings: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
-        for number, document in enumerate(documents):
-            damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * document.total() / (average or 1))
-            for word, count in document.items():
-                self._postings[word].append((number, count / (count + damping)))
+    def __init__(self, shelves: Sequence["Shelf"]) -> None:
+        self._shelves = shelves
+        self._tools = [tool for shelf in shelves for tool in shelf.all_tools]
 
     def search(self, query: str, limit: int) -> list[Tool]:
-        scores: defaultdict[int, float] = defaultdict(float)
-        for word in dict.fromkeys(_words(query)):
-            postings = self._postings.get(word, [])
-            rarity = math.log(1 + (len(self._tools) - len(postings) + 0.5) / (len(postings) + 0.5))
-            for number, weight in postings:
-                scores[number] += rarity * weight
-        return [self._tools[number] for number in sorted(scores, key=lambda number: (-scores[number], number))[:limit]]
+        scores = self._by_words(query)
+        if len(sentences := _SENTENCE_END.split(query.strip(), maxsplit=8)) > 1:
+            # A request for several things: the best match for each sentence must not drown in the others' words.
+            parts = [self._by_words(sentence) for sentence in sentences]
+            scores = [sum(pair) / 2 for pair in zip(scores, map(max, *parts), strict=True)]
+        for number, cosine in enumerate(self._by_meaning(query)):
+            if scores[number] or cosine > _LEAST_MEANING:
+                scores[number] += _MEANING * cosine
+        tools = self._tools
+        found = (number for number, score in enumerate(scores) if score > 0 and tools[number].rule != "deny")
+        best = [tools[number] for number in heapq.nlargest(limit, found, key=scores.__getitem__)]
+        return list(dict.fromkeys([*self._named(query.strip()), *best]))[:limit]
+
+    def _named(self, name: str) -> list[Tool]:
+        found = (shelf.by_name.get(bare) for shelf in self._shelves for bare in (name, name.partition(".")[2]))
+        return [tool for tool in found if tool and tool.rule != "deny" and name in tool.spellings]
+
+    def _by_words(self, query: str) -> list[float]:
+        """Each tool's score, where the best has 1."""
+        scores = [[0.0] * len(shelf.all_tools) for shelf in self._shelves]
+        postings = [shelf.postings() for shelf in self._shelves]
+        for word, importance in self._terms(query, postings).items():
+            lists = [each.by_word.get(word, ()) for each in postings]
+            having = sum(map(len, lists))
+            rarity = importance * math.log(1 + (len(self._tools) - having + 0.5) / (having + 0.5))
+            for of_shelf, entries in zip(scores, lists, strict=True):
+                for number, weight in entries:
+                    of_shelf[number] += rarity * weight
+        best = max((max(of_shelf, default=0) for of_shelf in scores), default=0) or 1
+        return [score / best for of_shelf in scores for score in of_shelf]
+
+    @staticmethod
+    def _terms(query: str, postings: Sequence[Postings]) -> dict[str, float]:
+        terms = {word: _FILLER if word in FILLERS or word.isdigit() else 1.0 for word in words(query)}
+        unknown = [word for word in terms if len(word) > 2 and not any(word in each.by_word for each in postings)]
+        longer = [
+            longer for word in unknown if terms[word] == 1 for each in postings for longer in each.completions(word)
+        ]
+        return dict.fromkeys(longer, _COMPLETION) | terms  # "repo" finds "repository".
+
+    def _by_meaning(self, query: str) -> list[float]:
+        """Nothing until every tool has its vector."""
+        vectors: list[Vectors] = [shelf.vectors for shelf in self._shelves if shelf.vectors]
+        if not vectors or not all(each.are_ready() for each in vectors):
+            return []
+        return [cosine for each in vectors for cosine in each.cosines(query)]
+
+    def wait_for_embeddings(self) -> None:
+        for shelf in self._shelves:
+            if shelf.vectors:
+                shelf.vectors.wait()

@@ -34,6 +34,11 @@ class Tool:
     rule: Rule
 
     @property
+    def short_name(self) -> str:
+        """Its Python name, without its server's."""
+        return self.python_name.partition(".")[2]
+
+    @property
     def idempotent(self) -> bool:
         return self.info.annotations.get("idempotentHint") is True
 

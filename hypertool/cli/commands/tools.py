@@ -31,10 +31,10 @@ def tools(
     # No block runs, so this works where the kernel can't confine one.
     chosen = chosen_config(config, demo, isolation).with_settings(isolation="best-effort", modules=[])
     with HyperTool(chosen) as hypertool, hypertool.session() as session:
-        manual = session._conversation.manual()
-        entries = (
-            manual.search(query, _RESULTS) if query else list(map(manual.entry, session._conversation.catalog().tools))
-        )
+        manual, catalog = session._conversation.manual(), session._conversation.catalog()
+        if query:
+            catalog.index.wait_for_embeddings()
+        entries = manual.search(query, _RESULTS) if query else list(map(manual.entry, catalog.tools))
     if as_json:
         show_json(entries)
         return

@@ -1,0 +1,135 @@
+"""How well and how fast `search_tools` finds tools, on the functions of BFCL's single-turn files.
+
+    bash .ci/extras/bfcl.sh
+    python benchmarks/search.py [--embeddings] [--half tuning]
+
+Even-numbered queries are the tuning half. Odd-numbered ones are held out, and only they are reported.
+"""
+
+import argparse
+import json
+import math
+import re
+import statistics
+import time
+from collections import Counter
+from pathlib import Path
+
+from hypertool import HyperTool
+from hypertool.catalog.catalog import Catalog
+from hypertool.config.model import Settings
+from hypertool.sources.base import Source, ToolInfo, text_result
+
+DATA = Path(__file__).resolve().parents[1] / ".cache/extras/bfcl/bfcl_eval/data"
+POOLED = ("simple_python", "multiple", "parallel", "parallel_multiple", "live_simple", "live_multiple")
+ASKED = ("multiple", "parallel_multiple")
+
+
+class Listed(Source):
+    def __init__(self, name, tools):
+        self.name, self.tools = name, tools
+
+    async def call(self, tool, arguments, context):
+        return text_result("done")
+
+
+def rows(name, folder=DATA):
+    return [json.loads(line) for line in (folder / f"BFCL_v4_{name}.json").read_text("utf-8").splitlines()]
+
+
+def pooled_tools():
+    """The first definition of each name."""
+    tools = {}
+    for function in (function for name in POOLED for row in rows(name) for function in row["function"]):
+        tools.setdefault(function["name"], ToolInfo(function["name"], function["description"], function["parameters"]))
+    return list(tools.values())
+
+
+def queries(half):
+    """Each query with the names of the tools that answer it."""
+    pairs = [
+        (
+            " ".join(message["content"] for message in row["question"][0] if message["role"] == "user"),
+            {name for call in answer["ground_truth"] for name in call},
+        )
+        for file in ASKED
+        for row, answer in zip(rows(file), rows(file, DATA / "possible_answer"), strict=True)
+    ]
+    return pairs[half != "tuning" :: 2]
+
+
+def recall(top_ten, asked):
+    return statistics.mean(len(set(top_ten(query)) & wanted) / len(wanted) for query, wanted in asked)
+
+
+def ours(tools, embeddings=False):
+    index = Catalog([Listed("bfcl", tools)], Settings(embeddings=embeddings)).index
+    index.wait_for_embeddings()
+    return lambda query: [tool.info.name for tool in index.search(query, 10)]
+
+
+def plain_bm25(tools):
+    """The baseline: lower-case words of the name and the description, k1 = 1.5, b = 0.75."""
+    split = re.compile("[a-z0-9]+").findall
+    documents = {tool.name: Counter(split(f"{tool.name} {tool.description}".lower())) for tool in tools}
+    average = statistics.mean(document.total() for document in documents.values())
+
+    def top_ten(query):
+        scores = Counter()
+        for word in set(split(query.lower())):
+            having = {name: document for name, document in documents.items() if word in document}
+            rarity = math.log(1 + (len(tools) - len(having) + 0.5) / (len(having) + 0.5))
+            for name, document in having.items():
+                scores[name] += (
+                    rarity * document[word] / (document[word] + 1.5 * (0.25 + 0.75 * document.total() / average))
+                )
+        return [name for name, _ in scores.most_common(10)]
+
+    return top_ten
+
+
+def milliseconds(work, items):
+    times = []
+    for item in items:
+        started = time.perf_counter()
+        work(item)
+        times.append((time.perf_counter() - started) * 1000)
+    return f"median {statistics.median(times):.1f} ms, 95th percentile {sorted(times)[len(times) * 95 // 100]:.1f} ms"
+
+
+def scale(tools, asked, count):
+    """The pool, repeated under new names, on one server."""
+    copies = [tools[number % len(tools)] for number in range(count - 1)]
+    listed = [ToolInfo(f"{tool.name}_{n}", tool.description, tool.input_schema) for n, tool in enumerate(copies)]
+    hypertool = HyperTool()
+    hypertool._shared.servers.append(Listed("big", [*listed, ToolInfo("ping", "", {"type": "object"})]))
+    with hypertool, hypertool.session() as session:
+        search = session._conversation.manual().search
+        print(f"{count:,} tools: a description of {len(session.description):,} characters")
+        print("  first search, which builds the index:", milliseconds(lambda query: search(query, 8), ["weather"]))
+        print("  search, a whole BFCL query:", milliseconds(lambda pair: search(pair[0], 8), asked))
+        print(
+            "  search, a tool's own summary:", milliseconds(lambda tool: search(tool.description[:60], 8), tools[:200])
+        )
+        assert session.execute_sync("big.ping()").ok
+        print("  a block with one call:", milliseconds(session.execute_sync, ["big.ping()"] * 200))
+        print("  the same in a new session:", milliseconds(hypertool.execute_sync, ["big.ping()"] * 50))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--embeddings", action="store_true")
+    parser.add_argument("--half", choices=["held-out", "tuning"], default="held-out")
+    options = parser.parse_args()
+    tools, asked = pooled_tools(), queries(options.half)
+    print(f"recall@10 on {len(asked)} {options.half} queries over {len(tools):,} tools")
+    print(f"  plain BM25: {recall(plain_bm25(tools), asked):.3f}")
+    print(f"  search_tools: {recall(ours(tools), asked):.3f}")
+    if options.embeddings:
+        print(f"  search_tools with embeddings: {recall(ours(tools, True), asked):.3f}")
+    for count in (10, 10_000):
+        scale(tools, asked, count)
+
+
+if __name__ == "__main__":
+    main()
