@@ -1,0 +1,1 @@
+"""`execute` inside other agents: as an MCP server, and through one small adapter for each framework."""

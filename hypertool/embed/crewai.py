@@ -1,0 +1,24 @@
+"""`execute` for CrewAI. Needs the `crewai` extra.
+
+CrewAI's own MCP client connects afresh for every call, which would lose the variables and the record of writes.
+"""
+
+from crewai.tools import BaseTool
+
+from hypertool.embed.request import Request
+from hypertool.session import Session
+
+__all__ = ["execute_tool"]
+
+
+def execute_tool(session: Session) -> BaseTool:
+    """The model gets the folded text. CrewAI calls tools synchronously, so open HyperTool in a plain `with`."""
+
+    class Execute(BaseTool):  # type: ignore[misc, unused-ignore]
+        def _run(self, code: str, reuse: bool | None = True) -> str:
+            return session.execute_sync(code, reuse=reuse is not False).text
+
+    # The same block may give another answer each time, so CrewAI must not keep one.
+    return Execute(
+        name="execute", description=session.description, args_schema=Request, cache_function=lambda *_: False
+    )

@@ -1,0 +1,1 @@
+"""`hypertool serve`: an MCP server with one tool."""

@@ -1,0 +1,157 @@
+"""The MCP server itself, whatever the transport."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import InitializationOptions, NotificationOptions, Server
+from mcp.server.session import ServerSession
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from hypertool.catalog.description import STANDS_ALONE, is_starting
+from hypertool.catalog.manual import Manual
+from hypertool.embed.request import Request, complaint
+from hypertool.embed.serve.blocks import Answer, Blocks
+from hypertool.embed.serve.exchange import Context
+from hypertool.embed.serve.seats import Refused, Seat, Seats
+from hypertool.runtime import HyperTool
+from hypertool.session import EXECUTE_SCHEMA
+from hypertool.telemetry import attach_telemetry
+from hypertool.traces.recorder import recording
+from hypertool_sandbox.plain import sendable
+
+_START_SECONDS = 4  # Clients give a server 10 s or more. A slower upstream joins the description later.
+_TICK_SECONDS = 0.5
+_MOST_TOLD = 10_000
+_SESSION = {
+    "type": "string",
+    "description": "The handle from an earlier answer, to keep its variables. Leave it out if you have none.",
+}
+
+
+class _Arguments(Request):
+    session: str | None = None
+
+
+class _Server(Server[Any]):
+    def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
+        """The SDK's HTTP manager has no other way to say that the tool list can change."""
+        return super().create_initialization_options(NotificationOptions(tools_changed=True))
+
+
+class Service:
+    def __init__(self, hypertool: HyperTool, seats: Seats | None) -> None:
+        """Without `seats`, all calls share one session."""
+        self._shared, self._blocks = hypertool._shared, Blocks()
+        self._seats = seats or Seat(hypertool.session())
+        if isinstance(self._seats, Seat):
+            attach_telemetry(self._seats.session._conversation)
+        self._started = time.monotonic()
+        self._changes = InMemorySubscriptionBus()
+        self._subscriptions = ListenHandler(self._changes)
+        self._listed: str | None = None
+        self._older_clients: dict[str | None, ServerSession] = {}  # They get changes without subscribing.
+        self.draining = False
+        self.server = _Server(
+            "hypertool",
+            version=version("hypertool-runtime"),
+            get_tool_input_schema=lambda _: None,  # No argument travels in a header.
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+            on_subscriptions_listen=self._subscriptions,
+        )
+
+    def _description(self) -> str:
+        shared = self._shared
+        budget = shared.config.settings.limits.max_description or STANDS_ALONE
+        return sendable(shared.config.mask(Manual(shared.catalog(), shared.shapes).description(budget)))
+
+    async def _upstreams_started(self) -> None:
+        while time.monotonic() < self._started + _START_SECONDS and any(map(is_starting, self._shared.servers)):
+            await asyncio.sleep(0.05)
+
+    async def _list_tools(self, context: Context, _: object) -> types.ListToolsResult:
+        await self._upstreams_started()
+        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            self._older_clients[_transport_session(context)] = context.session
+            if len(self._older_clients) > _MOST_TOLD:
+                del self._older_clients[next(iter(self._older_clients))]
+        schema: dict[str, Any] = dict(EXECUTE_SCHEMA)
+        if isinstance(self._seats, Seats):
+            schema["properties"] = schema["properties"] | {"session": _SESSION}
+        description = self._description()
+        self._listed = self._listed or description
+        hints = types.ToolAnnotations(read_only_hint=self._shared.config.settings.policy.read_only)
+        tool = types.Tool(name="execute", description=description, input_schema=schema, annotations=hints)
+        return types.ListToolsResult(tools=[tool])
+
+    async def _call_tool(self, context: Context, request: types.CallToolRequestParams) -> Answer:
+        if request.name != "execute":
+            hint = "The only tool is `execute`; call the others inside its code."
+            raise MCPError(types.INVALID_PARAMS, f"Unknown tool {request.name[:100]!r}. {hint}")
+        try:
+            given = _Arguments.model_validate(request.arguments or {})
+            if request.request_state is not None:
+                return await self._blocks.resume(context, request.request_state, given.code, request.input_responses)
+            if self.draining:
+                raise Refused("This server is shutting down, and this block was not run. Try again in a moment.")
+            await self._upstreams_started()
+            seats = self._seats
+            seat = seats if isinstance(seats, Seat) else seats.find(given.session, _transport_session(context))
+            return await self._blocks.start(context, seat, given.code, reuse=given.reuses)
+        except ValidationError as error:
+            message = complaint(error)
+        except Refused as refusal:
+            message = str(refusal)
+        return types.CallToolResult(content=[types.TextContent(text=message)], is_error=True)
+
+    def leave(self, transport: str) -> None:
+        """A client has ended its transport session."""
+        self._older_clients.pop(transport, None)
+        if isinstance(self._seats, Seats):
+            self._seats.leave(transport)
+
+    def drain(self) -> None:
+        self.draining = True
+        self._subscriptions.close()
+
+    async def keep_house(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            if isinstance(self._seats, Seats):
+                self._seats.expire()
+            if self._listed and self._listed != (description := self._description()):
+                self._listed = description
+                await self._changes.publish(ToolsListChanged())
+                told = (asyncio.wait_for(each.send_tool_list_changed(), 1) for each in self._older_clients.values())
+                await asyncio.gather(*told, return_exceptions=True)  # One that has gone must not hold up the rest.
+
+
+def _transport_session(context: Context) -> str | None:
+    """The SDK has checked this header, but only under the protocols that have sessions."""
+    if context.request is None or context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+        return None
+    session: str | None = context.request.headers.get("mcp-session-id")
+    return session
+
+
+@asynccontextmanager
+async def running(hypertool: HyperTool, seats: Seats | None, trace: str | None) -> AsyncIterator[Service]:
+    """Opens `hypertool` without waiting for its servers."""
+    hypertool._shared.start_wait = 0
+    async with hypertool:
+        with recording(hypertool, trace):
+            service = Service(hypertool, seats)
+            housekeeping = asyncio.create_task(service.keep_house())
+            try:
+                yield service
+            finally:
+                housekeeping.cancel()
+                if seats:
+                    await seats.close()
