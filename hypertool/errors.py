@@ -15,8 +15,18 @@ class ConfigError(ValueError):
 
 
 class CallError(Exception):
-    def __init__(self, message: str, *, kind: str = "ToolError", hint: str | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        kind: str = "ToolError",
+        hint: str | None = None,
+        transient: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        """A `transient` failure is the connection's, not the tool's. `retry_after` is set where the server is busy."""
         super().__init__(message)
+        self.transient, self.retry_after = transient, retry_after
         self.failure = Failure(kind, message, hint=hint)
 
 

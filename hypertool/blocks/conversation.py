@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+from hypertool.blocks import availability
 from hypertool.blocks.clock import Clock
 from hypertool.blocks.run import VARIABLES_LOST, BlockRun
 from hypertool.blocks.shared import Shared
@@ -17,6 +18,7 @@ from hypertool.errors import ConfigError
 from hypertool.events import BlockFinished, BlockStarted, Listeners
 from hypertool.fold.outcome import Report, fold
 from hypertool.outcome import Approver, Outcome
+from hypertool.sources.base import Source
 from hypertool.sources.local import LocalSource
 from hypertool.workers.worker import Worker
 from hypertool_sandbox.plain import sendable
@@ -38,6 +40,7 @@ class Conversation:
         self._local, self._policy = local, policy
         self._catalog: Catalog | None = None
         self._journal = Journal()
+        self._restarts_seen: dict[Source, int] = {}
         self._turn = asyncio.Lock()
         self._worker: Worker | None = None
         self._worker_knows: Catalog | None = None
@@ -84,10 +87,24 @@ class Conversation:
         if failure := _unfit(code, limits.max_code):
             return self._conclude(Report(Done(error=failure, started=False)))
         notes = [VARIABLES_LOST] if self._worker and not self._worker.alive else []
+        servers = self.shared.servers
+        unnamed = await availability.catch_up(servers, code, limits.timeout)
+        catalog = self.catalog()
+        report = await self._run(code, variables, reuse, catalog)
+        if unnamed and availability.was_refused_for_a_name(report):  # It may be a bare name of one of their tools.
+            await availability.wait_for(unnamed, limits.timeout)
+            if self.catalog() is not catalog:
+                report = await self._run(code, variables, reuse, self.catalog())
+        notes += availability.restarts(report, self._restarts_seen)
+        report.notes = list(dict.fromkeys(notes + report.notes + availability.absences(report, servers, code)))
+        return self._conclude(report)
+
+    async def _run(self, code: str, variables: dict[str, Any], reuse: bool, catalog: Catalog) -> Report:
+        limits = self.shared.config.settings.limits
         try:
             worker = await self._live_worker()
         except ConfigError as error:
-            return self._conclude(Report(Done(error=Failure("WorkerError", str(error)), started=False)))
+            return Report(Done(error=Failure("WorkerError", str(error)), started=False))
 
         def path_for(clock: Clock) -> CallPath:
             approvals = Approvals(self.approve, clock.paused)
@@ -95,15 +112,14 @@ class Conversation:
             replay = self._journal.begin(reuse=reuse)
             return CallPath(self.shared.lanes, self.shapes, replay, approvals, self.listeners, caller)
 
-        catalog = self.catalog()
         self._running = run = BlockRun(worker, limits, catalog, Manual(catalog, self.shapes), path_for)
         run.start(Run(sendable(code), variables, None if catalog is self._worker_knows else list(catalog.servers)))
         self._worker_knows = catalog
         report = await run.finish()
+        self._running = None
         if not worker.alive:
             self._worker = None  # The model has been told.
-        report.notes = list(dict.fromkeys(notes + report.notes))
-        return self._conclude(report)
+        return report
 
     async def _live_worker(self) -> Worker:
         if not (self._worker and self._worker.alive):

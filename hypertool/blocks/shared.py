@@ -10,16 +10,18 @@ from hypertool.catalog.catalog import Catalog
 from hypertool.catalog.shapes.learner import Shapes
 from hypertool.catalog.shapes.store import ShapeStore
 from hypertool.config.home import home
+from hypertool.config.logs import masked_logs
 from hypertool.config.model import Config, matches
 from hypertool.events import Listeners
 from hypertool.outcome import Approver, Elicitor, ProgressHandler
 from hypertool.reaper import Reaper
-from hypertool.sources.base import Source
+from hypertool.sources.base import STARTING, Source
 from hypertool.sources.local import LocalSource
 from hypertool.sources.servers import sources_for
 from hypertool.workers.pool import Pool
 
 _log = logging.getLogger("hypertool")
+STRAGGLER_SECONDS = 10.0  # How long after the last server that started the others are waited for.
 
 
 class Shared:
@@ -35,6 +37,7 @@ class Shared:
         self.listeners = Listeners()  # Each new session starts with these.
         self.start_wait: float | None = None  # Set before `start`: slower servers then join the catalogue later.
         self._catalog: Catalog | None = None
+        self._starts: list[asyncio.Task[None]] = []
         self._started = AsyncExitStack()
 
     async def start(self) -> None:
@@ -45,15 +48,36 @@ class Shared:
         self._started.push_async_callback(self.pool.close)
         self.servers += sources_for(self.config, reaper)
         self._started.push_async_callback(_close_all, self.servers)
-        servers = asyncio.create_task(self._start_servers())
-        self._started.callback(servers.cancel)
-        await asyncio.gather(self.pool.start(), asyncio.wait([servers], timeout=self.start_wait))
+        self._started.enter_context(masked_logs(self.config.mask))
+        self._starts = [asyncio.create_task(source.start()) for source in self.servers]
+        checking = asyncio.create_task(self._check_rules())
+        for task in (*self._starts, checking):
+            self._started.callback(task.cancel)
+        await asyncio.gather(self.pool.start(), self._wait_for_servers())
+        if all(start.done() for start in self._starts):
+            await checking
 
-    async def _start_servers(self) -> None:
-        await asyncio.gather(*(source.start() for source in self.servers))
+    async def _wait_for_servers(self) -> None:
+        """A straggler doesn't hold up the rest. It joins the catalogue later, and a block that needs it waits."""
+        waiting, timeout = set(self._starts), self.start_wait
+        while waiting:
+            until = asyncio.FIRST_COMPLETED if self.start_wait is None else asyncio.ALL_COMPLETED
+            done, waiting = await asyncio.wait(waiting, timeout=timeout, return_when=until)
+            if self.start_wait is not None or not done:
+                break
+            if any(source.tools for source in self.servers):
+                timeout = STRAGGLER_SECONDS
         for source in self.servers:
-            if source.problem:
-                _log.warning("The server %s is not available: %s", source.name, self.config.mask(source.problem))
+            if source.problem == STARTING:
+                _log.warning("The server %s is still starting. Its tools will join the others.", source.name)
+
+    async def settled(self) -> None:
+        """Returns when every server has started, or failed to."""
+        if self._starts:
+            await asyncio.wait(self._starts)
+
+    async def _check_rules(self) -> None:
+        await self.settled()
         policy, tools = self.config.settings.policy, self.catalog().all_tools
         for kind, patterns in (("deny", policy.deny), ("ask", policy.ask), ("allow", policy.allow)):
             for pattern in patterns:

@@ -18,7 +18,13 @@ class IsolationChoice(StrEnum):
 
 
 ConfigOption = Annotated[
-    str | None, typer.Option("--config", envvar="HYPERTOOL_CONFIG", metavar="FILE", help="Your MCP file.")
+    str | None,
+    typer.Option(
+        "--config",
+        envvar="HYPERTOOL_CONFIG",
+        metavar="FILE",
+        help="Your MCP file, or a client's name, such as claude-desktop, cursor or vscode.",
+    ),
 ]
 DemoOption = Annotated[bool, typer.Option("--demo", help="Use the bundled servers, whose data is synthetic.")]
 IsolationOption = Annotated[IsolationChoice | None, typer.Option("--isolation", help="Overrides the config's setting.")]

@@ -31,6 +31,7 @@ class Limits(Section):
     max_printed: PositiveInt = 16_000_000
     max_code: PositiveInt = 1_000_000
     max_value_mb: int = Field(default=64, gt=0, le=1024)
+    max_result_mb: int = Field(default=256, gt=0, le=1024)  # One message from a server.
     max_depth: int = Field(default=200, gt=0, le=250)  # Deeper data would overflow Python's own JSON code.
 
 
@@ -55,16 +56,27 @@ class ToolSettings(Section):
     cache: NonNegativeFloat | None = None
 
 
+class ServerSettings(Section):
+    call_timeout: PositiveFloat | None = None  # Unset: the one under `limits`.
+    start_timeout: PositiveFloat = 30
+    rate: PositiveFloat | None = None  # Calls a second.
+    parallel_writes: bool = False
+
+
 class Settings(Section):
     """Everything under the `hypertool` key."""
 
     limits: Limits = Limits()
     policy: Policy = Policy()
     tools: dict[str, ToolSettings] = {}
+    servers: dict[str, ServerSettings] = {}
     modules: list[str] = []
     isolation: Isolation = "required"
     embeddings: bool | str = False  # For `search_tools`: true, or a model's name or folder.
     telemetry: bool = False
+
+    def for_server(self, name: str) -> ServerSettings:
+        return self.servers.get(name) or ServerSettings()
 
     def for_tool(self, spellings: Iterable[str]) -> ToolSettings:
         """Every entry that matches counts. An exact name beats a pattern, and a later pattern an earlier one."""
@@ -76,11 +88,43 @@ class Settings(Section):
 _NO_SETTINGS = ToolSettings()
 
 
+class ToolFilter(Section):
+    include: list[str] | None = None
+    exclude: list[str] = []
+
+    def keeps(self, tool: str) -> bool:
+        return (self.include is None or matches(self.include, [tool])) and not matches(self.exclude, [tool])
+
+
 class StdioServer(Section):
     command: str
     args: list[str] = []
-    env: dict[str, str] = {}
+    env: dict[str, str] = Field(default={}, repr=False)
     cwd: Path | None = None
+    tools: ToolFilter = ToolFilter()
+
+
+class OAuthClient(Section):
+    """For an authorization server that doesn't let clients register themselves."""
+
+    client_id: str | None = None
+    client_secret: str | None = Field(default=None, repr=False)
+    scopes: list[str] | None = None
+    redirect_uri: str | None = None
+
+
+class RemoteServer(Section):
+    url: str = Field(repr=False)
+    headers: dict[str, str] = Field(default={}, repr=False)
+    sse_first: bool = False  # Whichever transport comes first, the other is the fallback.
+    oauth: OAuthClient = OAuthClient()
+    tools: ToolFilter = ToolFilter()
+
+
+class UnusableServer(Section):
+    """An entry that can't work on this machine as it stands. It costs only itself."""
+
+    why: str
 
 
 class BundledServer(Section):
@@ -89,13 +133,14 @@ class BundledServer(Section):
     name: str
 
 
-Server = StdioServer | BundledServer
+Server = StdioServer | RemoteServer | BundledServer | UnusableServer
 
 
 class Config(Section):
     servers: dict[str, Server] = {}
     settings: Settings = Settings()
-    secrets: frozenset[str] = Field(default=frozenset(), repr=False)
+    secrets: set[str] = Field(default=set(), repr=False)  # Grows as OAuth tokens are used.
+    path: Path | None = None
 
     def mask(self, text: str) -> str:
         for secret in sorted(self.secrets, key=len, reverse=True):

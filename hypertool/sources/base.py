@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+STARTING = "it is still starting."
 Result = dict[str, Any]  # An MCP tool result, as plain data in its wire spelling.
 
 
@@ -40,6 +41,7 @@ class CallContext:
     # From the parameters of an MCP elicitation request to its result. None where there is nobody to ask.
     elicit: Callable[[dict[str, Any]], Awaitable[dict[str, Any]]] | None = None
     user: object = None  # Equal for calls whose questions go to the same person.
+    is_out: bool = False  # It has been handed to its source.
     deadline: asyncio.Timeout | None = None  # Set while the call is out.
     ended: asyncio.Event | None = None  # From a source that can tell when a call that was given up stops running.
 
@@ -60,6 +62,15 @@ class CallContext:
                 deadline.reschedule(now() + left)
 
 
+@dataclass(frozen=True, slots=True)
+class Started:
+    """How a server's last start went."""
+
+    transport: str
+    protocol: str
+    seconds: float
+
+
 class Source(ABC):
     name: str
     identity: str = ""  # Tells this server from another of the same name, across runs.
@@ -67,7 +78,17 @@ class Source(ABC):
     problem: str | None = None  # Why it has no tools, in words for both the user and the model.
     left_out: Mapping[str, str] = {}  # Malformed tools, each with what is wrong with it.
     queues_writes = True
-    is_behind = False  # Its tools may be about to change: it is starting, down, or listing them again.
+    started: Started | None = None
+    restarts = 0
+
+    @property
+    def restart_note(self) -> str:
+        return f"The server {self.name} had stopped, and was restarted. What it kept only in memory is gone."
+
+    @property
+    def is_behind(self) -> bool:
+        """Its tools may be about to change: it is starting, down, or listing them again."""
+        return False
 
     async def start(self) -> None:  # noqa: B027
         """Never raises for the server's own faults: those go into `problem`."""

@@ -1,17 +1,32 @@
 """The sources that a config names."""
 
+import logging
 from functools import cache
 from typing import Any
 
-from hypertool.config.model import Config
+from hypertool.config.model import BundledServer, Config, Server, StdioServer, UnusableServer
+from hypertool.errors import NotSent
 from hypertool.reaper import Reaper
-from hypertool.sources.base import Source
+from hypertool.sources.base import CallContext, Result, Source, ToolInfo
+
+
+class UnusableSource(Source):
+    def __init__(self, name: str, why: str) -> None:
+        self.name, self.problem = name, why
+
+    async def start(self) -> None:
+        logging.getLogger("hypertool").warning("The server %s is not available: %s", self.name, self.problem)
+
+    async def call(self, tool: ToolInfo, arguments: dict[str, Any], context: CallContext) -> Result:
+        raise NotSent(f"The server {self.name} is not available: {self.problem}")
 
 
 def sources_for(config: Config, reaper: Reaper) -> list[Source]:
     if not config.servers:
         return []
     from hypertool.sources.mcp.source import McpSource
+    from hypertool.sources.mcp.streams import InProcess
+    from hypertool.sources.mcp.ways import Way, remote_ways, stdio_ways
 
     @cache
     def bundled_servers() -> dict[str, Any]:
@@ -20,6 +35,15 @@ def sources_for(config: Config, reaper: Reaper) -> list[Source]:
 
         return build_servers()
 
-    return [
-        McpSource(name, server, reaper, lambda key: bundled_servers()[key]) for name, server in config.servers.items()
-    ]
+    def source(name: str, server: Server) -> Source:
+        if isinstance(server, UnusableServer):
+            return UnusableSource(name, config.mask(server.why))
+        if isinstance(server, BundledServer):
+            ways = [Way(lambda: InProcess(bundled_servers()[server.name]), probe=True)]
+        elif isinstance(server, StdioServer):
+            ways = stdio_ways(server, config, reaper)
+        else:
+            ways = remote_ways(name, server, config)
+        return McpSource(name, server, config, ways)
+
+    return [source(name, server) for name, server in config.servers.items()]

@@ -1,112 +1,270 @@
-"""One MCP server as a source of tools."""
+"""One MCP server as a source of tools: started, watched, and started again when it has gone."""
 
 import asyncio
-from collections.abc import Callable
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
-from mcp import Client
+import msgspec
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError, OAuthUnavailableError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
-from mcp.types import Tool
-from pydantic import ValidationError
+from mcp.types import METHOD_NOT_FOUND
 
-from hypertool.config.model import BundledServer, Server
+from hypertool.config.model import BundledServer, Config, RemoteServer, StdioServer, ToolFilter
 from hypertool.errors import CallError, NotSent, Unanswered, root_cause
-from hypertool.reaper import Reaper
-from hypertool.sources.base import LIST_RESOURCES, READ_RESOURCE, CallContext, Result, Source, ToolInfo
-from hypertool.sources.mcp.stdio import StdioTransport
+from hypertool.sources.base import STARTING, CallContext, Result, Source, Started, ToolInfo
+from hypertool.sources.mcp import oauth, requests
+from hypertool.sources.mcp.connection import Connection
+from hypertool.sources.mcp.http import HttpFailure
+from hypertool.sources.mcp.listing import every_page, tools_in
+from hypertool.sources.mcp.streams import Gone
+from hypertool.sources.mcp.ways import Way
 
-_START_SECONDS = 30
+_log = logging.getLogger("hypertool")
+_CHECK_SECONDS = 5
+_RETRY_SECONDS = 30  # How often a server that is down is tried when no block needs it.
+_BUSY_TRIES = 3
+_SENDS = 2
 
 
 class McpSource(Source):
-    def __init__(self, name: str, server: Server, reaper: Reaper, bundled: Callable[[str], Any]) -> None:
-        self.name, self._server, self._reaper, self._bundled = name, server, reaper, bundled
-        self.identity = server.model_dump_json(include={"name", "command", "args"})
-        self._client: Client | None = None
-        self._settled, self._closing = asyncio.Event(), asyncio.Event()
+    def __init__(
+        self, name: str, server: StdioServer | RemoteServer | BundledServer, config: Config, ways: Sequence[Way]
+    ) -> None:
+        self.name, self._server, self._config, self._ways = name, server, config, list(ways)
+        self.identity = _identity(server, config)
+        self.problem = STARTING
+        self.connection: Connection | None = None
+        self.failure: BaseException | None = None  # Of the last start.
+        self._start_timeout = config.settings.for_server(name).start_timeout
+        self._why = STARTING
+        self._failed_at = 0.0
         self._owner: asyncio.Task[None] | None = None
+        self._starting: asyncio.Event | None = None
+        self._relisting: asyncio.Task[None] | None = None
+        self._listing_is_stale = self._closed = False
 
     async def start(self) -> None:
-        self._owner = asyncio.create_task(self._own())
-        await self._settled.wait()
+        await self._begin().wait()
 
-    async def _own(self) -> None:
-        """The SDK wants a client entered and left in one task."""
-        server = self._server
-        stdio = None if isinstance(server, BundledServer) else StdioTransport(server, self._reaper)
+    def _begin(self) -> asyncio.Event:
+        if not self._starting:
+            self._starting = asyncio.Event()
+            self._owner = asyncio.create_task(self._own(self._owner, self._starting))
+        return self._starting
+
+    async def _own(self, previous: asyncio.Task[None] | None, settled: asyncio.Event) -> None:
+        def settle() -> None:
+            if not settled.is_set():
+                self._starting = None
+                settled.set()
+
         try:
-            target: Any = stdio.open() if stdio else self._bundled(self.name)
-            async with (
-                asyncio.timeout(_START_SECONDS) as deadline,
-                Client(target, validate_tool_results=False, cache=None) as client,
-            ):
-                self.tools = await _list_tools(client)
-                deadline.reschedule(None)
-                self._client = client
-                self._settled.set()
-                await self._closing.wait()
-        except Exception as error:
-            cause = root_cause(error)
-            why = f"no answer in {_START_SECONDS} s" if isinstance(cause, TimeoutError) else str(cause)
-            self.problem = f"{why}. {stdio.last_words() if stdio else ''}".strip()
+            if previous:
+                await asyncio.wait([previous])  # Two copies of a server must not share its files.
+            await self._run(settle)
         finally:
-            self._client = None
-            self._settled.set()
+            settle()
+            if previous:
+                await asyncio.wait([previous])
+
+    async def _run(self, on_ready: Callable[[], None]) -> None:
+        """Tries each way in turn, and stays in the first that works until that connection ends."""
+        started = asyncio.get_running_loop().time()
+        failures: list[tuple[BaseException, Connection]] = []
+        ways = list(self._ways)
+        while ways:
+            connection = Connection(self.name, ways[0].transport(), self._on_tools_changed)
+            try:
+                async with (
+                    asyncio.timeout_at(started + self._start_timeout) as deadline,
+                    connection.open(probe=ways[0].probe),
+                ):
+                    await self._list_tools(connection)
+                    deadline.reschedule(None)
+                    self._adopt(connection, asyncio.get_running_loop().time() - started)
+                    self._ways.sort(key=lambda way: way is not ways[0])
+                    on_ready()
+                    await connection.ended.wait()
+                return
+            except Exception as error:
+                if self.connection is connection:
+                    return
+                failures.append((cause := root_cause(error), connection))
+            wait = getattr(getattr(cause, "error", None), "retry_after", None)
+            if wait is not None and len(failures) < _BUSY_TRIES and wait < self._start_timeout / _BUSY_TRIES:
+                await asyncio.sleep(wait or 0.2 * len(failures))
+            else:
+                ways = ways[1:] if _another_way_may_work(cause) else []
+        # The fallback's failure says little, unless it got further than the first way did.
+        last_says_more = isinstance(cause, TimeoutError) or getattr(cause, "challenge", None)
+        self._fail(*failures[-1 if last_says_more or not connection.transport.is_http else 0])
+
+    def _adopt(self, connection: Connection, seconds: float) -> None:
+        self.restarts += self.connection is not None
+        self.connection, self.problem, self.failure = connection, None, None
+        self.started = Started(connection.transport.name, connection.protocol, seconds)
+        if self._listing_is_stale:
+            self._on_tools_changed()
+
+    def _fail(self, cause: BaseException, connection: Connection) -> None:
+        if isinstance(cause, TimeoutError):
+            why = f"it gave no answer in {self._start_timeout:g} s (hypertool.servers.{self.name}.start_timeout)."
+        elif isinstance(cause, ConnectionClosedError | Gone) or str(cause).startswith("The server stopped"):
+            why = "it stopped as it was starting."
+        else:
+            why = str(self._as_call_error(cause)) or type(cause).__name__
+        why = self._config.mask(f"{why} {connection.transport.last_words()}".strip())
+        if why != self._why:
+            _log.warning("The server %s is not available: %s", self.name, why)
+        self.failure, self._why, self._failed_at = cause, why, time.monotonic()
+        if not self.connection:  # Otherwise its tools stay, and their next call tries again.
+            self.problem = why
+
+    async def _list_tools(self, connection: Connection) -> None:
+        self._listing_is_stale = False
+        try:
+            listed = await every_page(lambda params: connection.request("tools/list", params), "tools")
+        except (MCPError, HttpFailure) as error:
+            if getattr(getattr(error, "error", None), "code", None) != METHOD_NOT_FOUND:
+                raise
+            listed = []  # It offers only resources or prompts.
+        wanted = getattr(self._server, "tools", ToolFilter())
+        tools, left_out = tools_in(listed, wanted, has_headers=connection.is_modern and connection.transport.is_http)
+        for name, flaw in left_out.items():
+            if name not in self.left_out:
+                _log.warning("The tool %s of %s is left out: %s.", name, self.name, flaw)
+        self.left_out = left_out
+        if list(map(repr, tools)) != list(map(repr, self.tools)):
+            self.tools = tools
+
+    def _on_tools_changed(self) -> None:
+        self._listing_is_stale = True
+        if (connection := self._live) and not self._is_relisting:
+            self._relisting = connection.start_chore(self._relist(connection))
+
+    async def _relist(self, connection: Connection) -> None:
+        try:
+            while True:
+                async with asyncio.timeout(self._start_timeout):
+                    await self._list_tools(connection)
+                if not self._listing_is_stale:
+                    return
+                await asyncio.sleep(0.05)  # Some servers announce each tool by itself.
+        except Exception as error:
+            if self._live:
+                _log.warning("%s changed its tools, and listing them failed: %r", self.name, error)
+
+    @property
+    def _live(self) -> Connection | None:
+        return self.connection if self.connection and not self.connection.ended.is_set() else None
+
+    @property
+    def _is_relisting(self) -> bool:
+        return bool(self._relisting and not self._relisting.done())
+
+    @property
+    def _just_timed_out(self) -> bool:
+        """Without this, every block that names a server that hangs would wait for it again."""
+        return isinstance(self.failure, TimeoutError) and time.monotonic() < self._failed_at + self._start_timeout
+
+    @property
+    def is_behind(self) -> bool:
+        return not self._closed and (not self.connection or self._is_relisting)
+
+    async def catch_up(self, *, needed: bool) -> None:
+        if self._relisting and self.connection:
+            await asyncio.wait([self._relisting], timeout=_CHECK_SECONDS if needed else 0.2)
+        elif self._starting or not self._just_timed_out:
+            if needed:
+                await self.start()
+            elif time.monotonic() > self._failed_at + _RETRY_SECONDS:
+                self._begin()
 
     async def ready(self, context: CallContext) -> None:
-        if not self._client:
-            raise NotSent(f"The server {self.name} is not running: {self.problem}")
+        if self._live:
+            return
+        restarts = self.restarts
+        if not self._closed and not self._just_timed_out:
+            await self.start()
+        if self.restarts > restarts:
+            context.note(self.restart_note)
+        elif not self._live:
+            may_mend = not isinstance(self._as_call_error(self.failure or Exception()), oauth.LoginNeeded)
+            raise NotSent(f"The server {self.name} is not available: {self._why}", transient=may_mend)
 
     async def call(self, tool: ToolInfo, arguments: dict[str, Any], context: CallContext) -> Result:
-        assert self._client
+        for _ in range(_SENDS):
+            await self.ready(context)
+            connection = self.connection
+            assert connection
+            try:
+                return await requests.send(connection, tool, arguments, context)
+            except (CallError, HttpFailure, OAuthError, MCPError) as raised:
+                error = self._as_call_error(raised)
+            if isinstance(error, Gone):
+                connection.ended.set()
+            elif not (isinstance(error, oauth.LoginNeeded) and await self._has_logged_in_since(connection)):
+                break
+        raise error
+
+    async def _has_logged_in_since(self, connection: Connection) -> bool:
+        """A connection that was made before the login has no tokens, and must be made again."""
+        assert isinstance(self._server, RemoteServer)
+        if getattr(connection.transport, "has_tokens", True) or not await oauth.stored_auth(self._server, self._config):
+            return False
+        connection.ended.set()
+        return True
+
+    def _as_call_error(self, error: BaseException) -> CallError:
+        error = error.error if isinstance(error, HttpFailure) else error
+        if isinstance(error, CallError):
+            return error
+        if isinstance(error, AuthorizationRequiredError) and isinstance(self._server, RemoteServer):
+            return oauth.refusal(self.name, self._server, self._config, error.challenge)
+        if isinstance(error, OAuthError):
+            transient = isinstance(error, OAuthUnavailableError)
+            return NotSent(f"Authorization failed: {error}.", transient=transient, retry_after=error.retry_after)
+        if isinstance(error, MCPError):
+            details = msgspec.json.encode(error.data).decode() if error.data else ""
+            return CallError(f"{error.message} {details}".strip() or f"JSON-RPC error {error.code}")
+        if isinstance(error, ValueError) and hasattr(error, "errors"):
+            return Unanswered("The server sent an answer that is not valid MCP.")
+        return Unanswered(str(error) or type(error).__name__)
+
+    def on_failing(self) -> None:
+        if connection := self._live:
+            connection.start_chore(self._end_if_frozen(connection))
+
+    async def _end_if_frozen(self, connection: Connection) -> None:
         try:
-            if tool is LIST_RESOURCES:
-                resources = _plain(await self._client.list_resources())["resources"]
-                return {"content": [], "structuredContent": resources}
-            if tool is READ_RESOURCE:
-                contents = _plain(await self._client.read_resource(arguments["uri"]))["contents"]
-                blocks = [
-                    {"type": "text", "text": item["text"]} if "text" in item else {"type": "resource", "resource": item}
-                    for item in contents
-                ]
-                return {"content": blocks}
-            return _plain(await self._client.call_tool(tool.name, arguments))
-        except ConnectionClosedError:
-            raise Unanswered(f"The server {self.name} closed the connection before it answered.") from None
-        except MCPError as error:
-            raise CallError(error.message) from None
-        except ValidationError:
-            raise Unanswered(f"The server {self.name} sent an answer that is not valid MCP.") from None
+            async with asyncio.timeout(_CHECK_SECONDS):
+                with suppress(Exception):  # Any answer shows that it is alive.
+                    await connection.request("tools/list", {})
+        except TimeoutError:
+            connection.ended.set()
 
     async def close(self) -> None:
+        self._closed = True
+        if self.connection:
+            self.connection.ended.set()
         if self._owner:
-            self._closing.set()
-            if not self._settled.is_set():
+            if starting := self._starting:
                 self._owner.cancel()
+                starting.set()
             await asyncio.wait([self._owner])
 
 
-def _plain(model: Any) -> dict[str, Any]:
-    data: dict[str, Any] = model.model_dump(mode="json", by_alias=True, exclude_none=True)
-    return data
+def _another_way_may_work(cause: BaseException) -> bool:
+    if isinstance(cause, HttpFailure):
+        return not cause.challenge and cause.status not in (None, 429, 503)
+    return not isinstance(cause, TimeoutError | OAuthError) and type(cause) is not NotSent
 
 
-async def _list_tools(client: Client) -> list[ToolInfo]:
-    tools: list[Tool] = []
-    cursors: list[str | None] = []
-    cursor = None
-    while cursor not in cursors:
-        cursors.append(cursor)
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        cursor = page.next_cursor
-    return [
-        ToolInfo(
-            tool.name,
-            tool.description or "",
-            tool.input_schema,
-            tool.output_schema,
-            _plain(tool).get("annotations", {}),
-        )
-        for tool in tools
-    ]
+def _identity(server: StdioServer | RemoteServer | BundledServer, config: Config) -> str:
+    if isinstance(server, RemoteServer):
+        return urlsplit(server.url)._replace(query="").geturl().rpartition("@")[2]
+    return config.mask(server.model_dump_json(include={"name", "command", "args"}))

@@ -1,0 +1,54 @@
+"""Keeps the results of one server's reads, for the tools whose `cache` setting asks for it."""
+
+import time
+from typing import Any
+
+import msgspec
+
+from hypertool.calls.results import error_text, unflagged_error
+from hypertool.catalog.tool import Tool
+from hypertool.sources.base import Result, ToolInfo
+
+_MOST_BYTES = 32 << 20
+_BYTES_PER_ENTRY = 500
+Key = tuple[ToolInfo, int, bytes]
+
+
+class Cache:
+    def __init__(self) -> None:
+        self._entries: dict[Key, tuple[float, bytes]] = {}  # Encoded, so that nobody can change one.
+        self._bytes = 0
+        self.epoch = 0  # A read that overlapped a write may have seen either side of it, and is not kept.
+        self._writes_out = 0
+        self._unsure_until = 0.0
+
+    def key(self, tool: Tool, arguments: dict[str, Any]) -> Key:
+        return tool.info, tool.source.restarts, msgspec.json.encode(arguments, order="sorted")
+
+    def get(self, key: Key) -> Result | None:
+        expires, encoded = self._entries.get(key, (0.0, b""))
+        return msgspec.json.decode(encoded) if time.monotonic() < expires else None
+
+    def put(self, key: Key, tool: Tool, result: Result, epoch: int) -> None:
+        is_settled = epoch == self.epoch and not self._writes_out and time.monotonic() >= self._unsure_until
+        if not is_settled or error_text(tool, result) or unflagged_error(result):
+            return
+        self._remove(key)
+        self._entries[key] = entry = time.monotonic() + (tool.settings.cache or 0), msgspec.json.encode(result)
+        self._bytes += len(key[2]) + len(entry[1]) + _BYTES_PER_ENTRY
+        while self._bytes > _MOST_BYTES:
+            self._remove(next(iter(self._entries)))
+
+    def _remove(self, key: Key) -> None:
+        if entry := self._entries.pop(key, None):
+            self._bytes -= len(key[2]) + len(entry[1]) + _BYTES_PER_ENTRY
+
+    def begin_write(self) -> None:
+        self._writes_out += 1
+        self._entries.clear()
+        self._bytes = 0
+
+    def end_write(self, may_run_until: float) -> None:
+        self._writes_out -= 1
+        self.epoch += 1
+        self._unsure_until = max(self._unsure_until, may_run_until)

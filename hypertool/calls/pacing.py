@@ -1,0 +1,30 @@
+"""How long a call waits: for a server's rate limit, and before a read is tried again."""
+
+import asyncio
+import random
+import time
+
+from hypertool.errors import CallError
+
+_TRIES, _TRIES_WHEN_BUSY = 3, 6
+FIRST_BACKOFF_SECONDS = 0.2
+_random = random.Random()  # The program's own seeded sequence is not ours to draw from.
+
+
+class RateLimit:
+    """Spaces calls evenly, so that no window of time holds more than its share."""
+
+    def __init__(self, per_second: float) -> None:
+        self._gap, self._next, self._turn = 1 / per_second, 0.0, asyncio.Lock()
+
+    async def wait(self) -> None:
+        async with self._turn:
+            await asyncio.sleep(self._next - time.monotonic())
+            self._next = time.monotonic() + self._gap
+
+
+def backoff(error: CallError, tries: int) -> float | None:
+    """The seconds to wait after so many tries of a read, or None to give up."""
+    if not error.transient or tries >= (_TRIES if error.retry_after is None else _TRIES_WHEN_BUSY):
+        return None
+    return (error.retry_after or 0) + FIRST_BACKOFF_SECONDS * 2.0 ** (tries - 1) * _random.uniform(0.5, 1)

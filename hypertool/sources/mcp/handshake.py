@@ -1,0 +1,56 @@
+"""Agrees on a protocol version. Newer servers answer `server/discover`, and older ones `initialize`."""
+
+import asyncio
+from contextlib import suppress
+
+from mcp import ClientSession
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from mcp.types import DiscoverResult
+from mcp_types.version import LATEST_MODERN_VERSION
+
+from hypertool.sources.mcp.http import HttpFailure
+
+_PATIENCE_SECONDS = 2  # The SDK would wait 10 for a server that ignores what it doesn't know.
+
+
+async def shake_hands(session: ClientSession, *, probe: bool) -> None:
+    if not probe:
+        await session.initialize()
+        return
+    probing = asyncio.create_task(_discover(session))
+    try:
+        await asyncio.wait([probing], timeout=_PATIENCE_SECONDS)
+        if probing.done() and (found := probing.result()):
+            session.adopt(found)
+            return
+        try:
+            await session.initialize()
+        except (MCPError, HttpFailure):
+            # A newer server that was slow to start has now had both, and turned down the second.
+            if not (found := await probing or await _discover(session)):
+                raise
+            session.adopt(found)
+    finally:
+        probing.cancel()
+        await asyncio.gather(probing, return_exceptions=True)
+
+
+async def _discover(session: ClientSession) -> DiscoverResult | None:
+    for _ in range(2):
+        try:
+            with suppress(ValueError):
+                found = DiscoverResult.model_validate(await session.send_discover(LATEST_MODERN_VERSION))
+                return found if LATEST_MODERN_VERSION in found.supported_versions else None
+            return None
+        except ConnectionClosedError:
+            raise
+        except HttpFailure as failure:
+            if failure.challenge or failure.status in (None, 429, 503):
+                raise
+            error = failure.error
+        except MCPError as refusal:
+            error = refusal
+        data = getattr(error, "data", None)
+        if not (isinstance(data, dict) and LATEST_MODERN_VERSION in (data.get("supported") or ())):
+            break
+    return None

@@ -1,0 +1,73 @@
+"""OAuth, through the SDK. Only `hypertool login` opens a browser; a run uses and refreshes what that stored."""
+
+import shlex
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from mcp.client.oauth import (
+    Challenge,
+    FileOAuthStore,
+    OAuthApp,
+    RegisteredClient,
+    ServerSettings,
+    UserAuth,
+)
+
+from hypertool.config.home import home
+from hypertool.config.model import Config, RemoteServer
+from hypertool.config.secrets import forms
+from hypertool.errors import NotSent
+
+_TELL_THE_USER = "Only the user can mend this. Tell them."
+
+
+class LoginNeeded(NotSent):
+    pass
+
+
+def _folder() -> Path:
+    return home() / "oauth"
+
+
+def has_own_credentials(server: RemoteServer) -> bool:
+    return "authorization" in map(str.lower, server.headers) or bool(urlsplit(server.url).username)
+
+
+def user_auth(server: RemoteServer, issuer: str | None) -> UserAuth:
+    """`issuer` is needed where the config names a client."""
+    given, client = server.oauth, None
+    if given.client_id and issuer:
+        client = RegisteredClient(issuer=issuer, client_id=given.client_id, client_secret=given.client_secret)
+    settings = ServerSettings(
+        client=client,
+        scopes=given.scopes,
+        redirect_uri=given.redirect_uri,
+        allow_fixed_redirect_uri=bool(given.redirect_uri),
+    )
+    app = OAuthApp(
+        "HyperTool", store=FileOAuthStore(_folder(), encryption_key=None), server_settings={server.url: settings}
+    )
+    return app.auth(server.url, user_id="local")
+
+
+async def stored_auth(server: RemoteServer, config: Config) -> UserAuth | None:
+    """None where the user has not logged in, so that other servers' requests never touch the store."""
+    if has_own_credentials(server) or not _folder().is_dir():
+        return None
+    tokens = await user_auth(server, None).get_tokens()
+    if not tokens:
+        return None
+    config.secrets.update(
+        form for token in (tokens.access_token, tokens.refresh_token) if token for form in forms(token)
+    )
+    return user_auth(server, tokens.authorization_server.issuer)
+
+
+def refusal(name: str, server: RemoteServer, config: Config, challenge: Challenge | None) -> NotSent:
+    if has_own_credentials(server):
+        return NotSent("The server refused the credentials in the config (HTTP 401 or 403).", hint=_TELL_THE_USER)
+    command = ["hypertool", "login", name, "--config", str(config.path or "FILE")]
+    if challenge and challenge.insufficient_scope:
+        command += [word for scope in challenge.scopes for word in ("--scope", scope)]
+    need = "more rights" if challenge and challenge.insufficient_scope else "a login"
+    return LoginNeeded(f"The server needs {need}. Run: {shlex.join(command)}", hint=_TELL_THE_USER)
