@@ -45,11 +45,20 @@ def _image(seed: int) -> bytes:
 
 class World:
     def __init__(self, seed: int = DEFAULT_SEED) -> None:
+        self._lock = threading.Lock()  # The SDK runs tools in threads.
+        self._connect(seed)
+
+    def _connect(self, seed: int) -> None:
         self._database = sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None)
         self._database.deserialize(_image(seed))
         self._database.row_factory = sqlite3.Row
-        self._lock = threading.Lock()  # The SDK runs tools in threads.
-        weakref.finalize(self, self._database.close)
+        self._close = weakref.finalize(self, self._database.close)
+
+    def reset(self, seed: int = DEFAULT_SEED) -> None:
+        """Undoes every write, under the servers that are running on this world."""
+        with self._lock:
+            self._close()  # Deserializing again on one connection crashes SQLite, through its cached statements.
+            self._connect(seed)
 
     def rows(self, sql: str, *values: Any) -> list[Row]:
         with self._lock:

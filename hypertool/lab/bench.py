@@ -1,0 +1,124 @@
+"""`hypertool bench`, from its options to its report."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from hypertool.agent.offer import Mode, Protocol
+from hypertool.agent.providers import model_named
+from hypertool.config.home import home
+from hypertool.config.model import Config
+from hypertool.errors import ConfigError
+from hypertool.lab.play import Player, play, result_of
+from hypertool.lab.reference import REFERENCE
+from hypertool.lab.report.chart import chart
+from hypertool.lab.report.page import page
+from hypertool.lab.report.summary import Report
+from hypertool.lab.results import InUse, Ledger, Result
+from hypertool.lab.runner import run_tasks
+from hypertool.lab.stage import Stage, Suite
+from hypertool.lab.tasks import Task, digest_of
+from hypertool.lab.tokens import Counter
+
+RESULTS, REPORT, PAGE, CHART = "results.jsonl", "report.json", "report.html", "chart.svg"
+_WHOLE_RESULTS = 1_000_000  # Characters.
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    model: str
+    modes: Sequence[Mode] = ("blocks",)
+    base_url: str | None = None
+    protocol: Protocol | None = None
+    max_turns: int | None = None
+    tokenizer: str | None = None
+    sample: int | None = None
+    jobs: int = 4
+    out: Path | None = None
+
+
+class Bench:
+    """Once made, it holds its folder and the results that an earlier run left there. Closing `ledger` lets go of it."""
+
+    def __init__(self, suite: Suite, config: Config, options: Options) -> None:
+        self._suite, self._config, self._options = suite, config, options
+        self._tasks = sampled(suite.tasks, options.sample)
+        self._model = None if options.model == REFERENCE else model_named(options.model, options.base_url)
+        self._counter = Counter(options.tokenizer)
+        self.ledger = self._open_ledger()
+        self.folder = self.ledger.path.parent
+        self.total = len(self._tasks) * len(options.modes)
+        wanted = {(task.digest, mode) for task in self._tasks for mode in options.modes}
+        # A task that could not run says nothing of the model, so it is tried again.
+        self.results = {
+            (each.digest, each.mode): each
+            for each in self.ledger.entries
+            if (each.digest, each.mode) in wanted and each.cause != "error"
+        }
+
+    def _open_ledger(self) -> Ledger[Result]:
+        options, config = self._options, self._config
+        servers = {name: each.model_dump(include={"command", "args", "url"}) for name, each in config.servers.items()}
+        setup = {
+            "model": options.model,
+            "base URL": options.base_url and digest_of(options.base_url),  # It may hold a key.
+            "protocol": options.protocol,
+            "turn cap": options.max_turns,
+            "tokenizer": options.tokenizer,
+            "config": digest_of([servers, config.settings.model_dump(exclude_defaults=True)]),
+        }
+        if options.out:
+            return Ledger(options.out / RESULTS, setup, Result)
+        name = re.sub(r"[^\w.-]", "_", self._suite.name)[:40]
+        run = digest_of([setup, options.modes, [task.id for task in self._tasks]])[:8]
+        folders = (home() / "bench" / f"{name}-{run}-{number}" for number in count(1))
+        while True:
+            with suppress(InUse):
+                if not ((folder := next(folders)) / REPORT).exists():  # Only a finished run has one.
+                    return Ledger(folder / RESULTS, setup, Result)
+
+    async def run(self, on_result: Callable[[Result], None]) -> Report:
+        options = self._options
+        for mode in options.modes:
+            await self._run_mode(Player(self._model, mode, options.protocol, options.max_turns), on_result)
+        results = [self.results[task.digest, mode] for mode in options.modes for task in self._tasks]
+        report = Report(self._suite.name, options.model, results)
+        files = {PAGE: page(report), CHART: chart(report), REPORT: json.dumps(report.as_json(), indent=2)}
+        for name, text in files.items():
+            try:
+                (self.folder / name).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+            except OSError as error:
+                raise ConfigError(f"Can't write {self.folder / name}: {error.strerror}.") from None
+        return report
+
+    async def _run_mode(self, player: Player, on_result: Callable[[Result], None]) -> None:
+        async def work(task: Task, stage: Stage[Any]) -> None:
+            result = await result_of(task, player.mode, await play(task, stage, player), self._counter)
+            self.ledger.add(result)
+            self.results[task.digest, player.mode] = result
+            on_result(result)
+
+        left = [task for task in self._tasks if (task.digest, player.mode) not in self.results]
+        await run_tasks(left, self._suite.stage, config_for(player.mode, self._config), self._options.jobs, work)
+
+
+def config_for(mode: Mode, config: Config) -> Config:
+    """A step-wise agent has no `last_result`. With its results cut it couldn't answer, and would look cheap."""
+    limits = config.settings.limits
+    if mode != "steps" or "max_text" in limits.model_fields_set:
+        return config
+    return config.with_settings(limits=limits.model_copy(update={"max_text": _WHOLE_RESULTS}))
+
+
+def sampled(tasks: Sequence[Task], size: int | None) -> list[Task]:
+    """The same on every run, spread over the families, and part of any larger sample."""
+    shuffled = Random(0).sample(list(tasks), len(tasks))
+    seen: dict[str, count[int]] = {}
+    chosen = {task.id for task in sorted(shuffled, key=lambda task: next(seen.setdefault(task.family, count())))[:size]}
+    return [task for task in tasks if task.id in chosen]

@@ -1,0 +1,53 @@
+"""Why a task failed, as far as the record shows."""
+
+import re
+from collections.abc import Sequence
+
+from hypertool.agent.actions import Action
+from hypertool.agent.loop import AgentRun
+from hypertool.lab.stage import Fault
+from hypertool.outcome import BlockError
+
+CAUSES = {
+    "wrong_tool": "wrong tool",
+    "bad_arguments": "bad arguments",
+    "execution_error": "execution error",
+    "premature_answer": "premature answer",
+    "cap": "cap",
+    "wrong_answer": "wrong answer",
+    "wrong_state": "wrong state",
+    "error": "could not run",
+}
+_NO_SUCH_TOOL = ("has no tool", "There is no tool", "There is no server", "Several servers have")
+
+
+def cause_of(runs: Sequence[AgentRun], fault: Fault | None, needed: set[str]) -> str | None:
+    """`needed` holds the tools that the task's solution uses, where it has one."""
+    if runs[-1].stop != "answered":
+        return "error" if runs[-1].stop == "error" else "cap"
+    if fault is None:
+        return None
+    for run in reversed(runs):
+        last_actions = next((turn.actions for turn in reversed(run._log) if turn.actions), [])
+        if failed := next((action for action in last_actions if not action.ok), None):
+            return _cause_of_failed(failed)  # The model answered without having mended it.
+    outcomes = [action.outcome for run in runs for turn in run._log for action in turn.actions if action.outcome]
+    used = {call.tool for outcome in outcomes for call in outcome.calls if call.status != "error"}
+    if needed - used:
+        return "wrong_tool" if used - needed else "premature_answer"
+    return fault.kind if outcomes else "premature_answer"
+
+
+def _cause_of_failed(action: Action) -> str:
+    error = action.outcome.error if action.outcome else None
+    if action.problem == "unknown_tool" or (error and _is_about_a_tools_name(error, str(action.arguments.get("code")))):
+        return "wrong_tool"
+    if action.problem == "bad_arguments" or (error and error.type == "ArgumentError"):
+        return "bad_arguments"
+    return "execution_error"
+
+
+def _is_about_a_tools_name(error: BlockError, code: str) -> bool:
+    if undefined := error.type == "NameError" and re.match(r"name '(\w+)'", error.message):
+        return bool(re.search(rf"\b{undefined[1]}(\.\w+)?\(", code))  # It was called, as a tool or a server would be.
+    return any(words in error.message for words in _NO_SUCH_TOOL)

@@ -1,0 +1,146 @@
+"""`--model reference`: plays a task's solution through the real loop. It measures the interface, and no model."""
+
+import json
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hypertool.agent.model import Message, Model, Progress, Reply, Request, ToolCall
+from hypertool.agent.offer import EXECUTE, Offer
+from hypertool.errors import NotSent
+from hypertool.lab.stage import Exchange
+from hypertool.lab.tasks import Task
+from hypertool.lab.unfold import Made, unfold
+from hypertool.outcome import Call, Outcome
+from hypertool.session import Session
+from hypertool.sources.base import CallContext, Result, Source, ToolInfo
+
+REFERENCE = "reference"
+
+
+class Scripted(Model):
+    name = REFERENCE
+    context_tokens = 10**9  # A script needs no compression, which would hide what the history costs.
+
+    def __init__(self, script: Iterator[Message]) -> None:
+        self._script = script
+
+    async def complete(self, request: Request, progress: Progress) -> Reply:
+        return Reply(next(self._script))
+
+
+def as_blocks(task: Task, session: Session, exchanges: list[Exchange], *, sees_all_tools: bool) -> Iterator[Message]:
+    """`exchanges` is filled while the script is played."""
+    looked_up: set[str] = set()
+    for blocks in task.solutions:
+        if not sees_all_tools and (discovery := _discovery(blocks, session, looked_up)):
+            yield _block(discovery)
+        yield from map(_block, blocks)
+        yield _answer(exchanges[-1].outcomes[-1] if blocks else None)
+
+
+def tools_named_in(blocks: Iterable[str], session: Session) -> dict[str, str]:
+    """From each tool's name to its Python name."""
+    code, catalog = "\n".join(blocks), session._conversation.catalog()
+    words = set(re.findall(r"[\w.-]+", code))
+    quoted = {".".join(pair) for pair in re.findall(r"""call_tool\w*\(\s*["'](.+?)["'],\s*["'](.+?)["']""", code)}
+    called = set(re.findall(r"""(?<![\w.])(\w+)\(""", code) + re.findall(r"""call_tool\w*\(\s*["'](.+?)["']""", code))
+    return {
+        tool.name: tool.python_name
+        for tool in catalog.tools
+        if {tool.name, tool.python_name} & (words | quoted)
+        or ((bare := tool.python_name.partition(".")[2]) in called and catalog.is_bare_name(bare))
+    }
+
+
+def _discovery(blocks: list[str], session: Session, looked_up: set[str]) -> str:
+    """A model has to look up each tool whose signature isn't in the description: by name if that is, else by search."""
+    lines = []
+    for name in tools_named_in(blocks, session).values():
+        bare = re.escape(name.partition(".")[2])
+        if name not in looked_up and not re.search(rf"\b{bare}\(", session.description):
+            is_listed = re.search(rf"\b{bare}\b", session.description)
+            words = re.sub(r"[._]+", " ", name)
+            lines.append(f"print(describe_tool({name!r}))" if is_listed else f"print(search_tools({words!r}))")
+        looked_up.add(name)
+    return "\n".join(lines)
+
+
+def _block(code: str) -> Message:
+    return Message("assistant", calls=(ToolCall("", EXECUTE, json.dumps({"code": code})),))
+
+
+def _answer(outcome: Outcome | None) -> Message:
+    if not (outcome and outcome.ok) or outcome.value == "":
+        return Message("assistant", "<answer></answer>")
+    value = outcome.value
+    if not isinstance(value, str) or not value.strip() or re.search("[<`]", value):  # It must not read as markup.
+        value = json.dumps(value, ensure_ascii=False).replace("<", "\\u003c").replace("`", "\\u0060")
+    return Message("assistant", value)
+
+
+@dataclass(slots=True)
+class Rehearsal:
+    """The solution as it ran in blocks, which is what gets unfolded."""
+
+    blocks: list[list[list[Made]]]  # For each question, for each block, its calls.
+    last: list[Outcome | None]  # For each question.
+
+
+async def rehearse(task: Task, session: Session) -> Rehearsal:
+    rehearsal, heard = Rehearsal([], []), Exchange()
+    session._conversation.listeners.append(heard.hear)
+    writes = {tool.name: not tool.read_only for tool in session._conversation.catalog().tools}
+    for blocks in task.solutions:
+        made, outcome = [], None
+        for block in blocks:
+            heard.started.clear()
+            outcome = await session.execute(block)
+            results = {id(each.call): each.result for each in heard.calls}
+            sent = [call for call in heard.started if call.tool in writes and call.status not in ("unused", "reused")]
+            made.append([Made(call, results.get(id(call)), writes[call.tool]) for call in sent])
+        rehearsal.blocks.append(made)
+        rehearsal.last.append(outcome)
+    return rehearsal
+
+
+def as_steps(task: Task, session: Session, rehearsal: Rehearsal) -> Iterator[Message]:
+    offer = Offer(session, "steps", "tools")
+    names = {tool.name: name for name, tool in offer.direct.items()}
+
+    def step(calls: list[Call]) -> Message:
+        written = (ToolCall("", names[each.tool], json.dumps(each.arguments, ensure_ascii=False)) for each in calls)
+        return Message("assistant", calls=tuple(written))
+
+    for index, question in enumerate(task.questions):
+        # A block ends where its writer had to look, so no turn spans two blocks.
+        for code, made in zip(task.solutions[index], rehearsal.blocks[index], strict=True):
+            yield from map(step, unfold(made, f"{question}\n{code}"))
+        yield _answer(rehearsal.last[index])
+
+
+def recordings(sources: Sequence[Source], rehearsal: Rehearsal) -> list[Source]:
+    """Stand-ins for servers that we can't reset, so that the solution's writes aren't made twice."""
+    made = [each for blocks in rehearsal.blocks for calls in blocks for each in calls]
+    return [_Recording(source, made) for source in sources]
+
+
+class _Recording(Source):
+    def __init__(self, source: Source, made: list[Made]) -> None:
+        self.name, self.identity, self.tools, self.problem = source.name, source.identity, source.tools, source.problem
+        self._made: defaultdict[str, deque[Made]] = defaultdict(deque)
+        for each in made:
+            self._made[_key(each.call.tool, each.call.arguments)].append(each)
+
+    async def call(self, tool: ToolInfo, arguments: dict[str, Any], context: CallContext) -> Result:
+        waiting = self._made[_key(f"{self.name}.{tool.name}", arguments)]
+        made = waiting.popleft() if waiting else None
+        if made is None or made.result is None:
+            raise NotSent((made and made.call.error) or "The solution did not make this call.")
+        return made.result
+
+
+def _key(tool: str, arguments: dict[str, Any]) -> str:
+    return json.dumps([tool, arguments], sort_keys=True)

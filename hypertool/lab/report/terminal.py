@@ -1,0 +1,53 @@
+"""The report, and the progress towards it, in a terminal."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from hypertool.lab.report import tables
+from hypertool.lab.report.summary import Report
+from hypertool.lab.results import Result
+
+_MOST_FAILURES = 10
+_SECONDS_BETWEEN_LINES = 10
+
+
+def as_text(report: Report) -> str:
+    _, *failed = tables.failures(report) or [[]]
+    lines = [" ".join(f"{name} ({mode}), {cause}: {detail}".split()) for name, mode, cause, detail, _ in failed]
+    more = [f"... and {len(lines) - _MOST_FAILURES} more, on the page."] * (len(lines) > _MOST_FAILURES)
+    sections = [
+        [tables.title(report)],
+        _aligned(tables.by_family(report)),
+        _aligned(tables.overview(report)),
+        lines[:_MOST_FAILURES] + more,
+        tables.notes(report),
+    ]
+    return "\n\n".join("\n".join(section) for section in sections if section)
+
+
+def _aligned(table: tables.Table) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in table]
+
+
+@contextmanager
+def progress(done: int, total: int) -> Iterator[Callable[[Result], None]]:
+    """A bar on standard error, or a line now and then where that is a log."""
+    console, failed, last_line = Console(stderr=True), 0, time.monotonic()
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        row = bar.add_task("starting", total=total, completed=done)
+
+        def advance(result: Result) -> None:
+            nonlocal done, failed, last_line
+            done, failed = done + 1, failed + (not result.passed)
+            bar.update(row, completed=done, description=f"{result.mode}, {failed} failed")
+            if not console.is_terminal and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+                console.print(f"{done} of {total} done, {failed} failed")
+                last_line = time.monotonic()
+
+        yield advance

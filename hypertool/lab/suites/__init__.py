@@ -1,0 +1,41 @@
+"""From what the user names to a suite."""
+
+from pathlib import Path
+
+from hypertool.config.model import Config, Settings
+from hypertool.errors import ConfigError
+from hypertool.lab.stage import Stage, Suite
+from hypertool.lab.suites.bfcl import BfclStage, bfcl_tasks
+from hypertool.lab.suites.compose import fixed_tasks
+from hypertool.lab.suites.real import RealStage
+from hypertool.lab.suites.real.tasks import real_tasks
+from hypertool.lab.suites.universe import UniverseStage, universe_tasks
+from hypertool.lab.suites.world import WorldStage
+from hypertool.lab.tasks import read_tasks
+
+BUNDLED = {
+    "compose": lambda name: Suite(name, fixed_tasks(), WorldStage),
+    "real": lambda name: Suite(name, real_tasks(), RealStage),
+    "bfcl-base": lambda name: Suite(name, bfcl_tasks("base"), BfclStage),
+    "bfcl-long-context": lambda name: Suite(name, bfcl_tasks("long_context"), BfclStage),
+}
+
+
+def for_bundled_suite(config: Config) -> Config:
+    """The user's limits apply. Their servers must never be reached, and their rules are about those servers."""
+    settings = config.settings
+    return Config(
+        settings=Settings(limits=settings.limits, isolation=settings.isolation, embeddings=settings.embeddings)
+    )
+
+
+def find_suite(name: str, *, on_bundled_servers: bool) -> Suite:
+    """A bundled suite's name, else the path of a task file or of a folder of MCP-Universe tasks."""
+    if name in BUNDLED:
+        return BUNDLED[name](name)
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return Suite(path.resolve().name, universe_tasks(path), UniverseStage)
+    if not path.exists():
+        raise ConfigError(f"There is no file {name}, and no such suite. The suites are {', '.join(BUNDLED)}.")
+    return Suite(path.name, read_tasks(path), WorldStage if on_bundled_servers else Stage)

@@ -1,0 +1,57 @@
+"""The compose suite: seeded tasks over the bundled servers."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from random import Random
+
+from hypertool.lab.suites.compose import acting, folding, joins, short  # noqa: F401  # They register the families.
+from hypertool.lab.suites.compose.family import FAMILIES, Draw, Family, Redraw
+from hypertool.lab.suites.world import WorldTask, changes_in
+from hypertool_servers.world import DEFAULT_SEED, World
+
+_PER_FAMILY = 10
+_MOST_DRAWS = 400
+
+
+def fixed_tasks() -> list[WorldTask]:
+    """The test set."""
+    return list(_tasks(FAMILIES, DEFAULT_SEED, set()))
+
+
+def training_tasks(seed: int = 0) -> Iterator[WorldTask]:
+    """Without end. From other worlds than the test set's, with none of its questions and no held-out family."""
+    taught, tested = [each for each in FAMILIES if not each.held_out], {task.question for task in fixed_tasks()}
+    random = Random(seed)
+    while True:
+        yield from _tasks(taught, random.randrange(DEFAULT_SEED + 1, 2**31), tested)
+
+
+def _tasks(families: Sequence[Family], seed: int, avoid: set[str]) -> Iterator[WorldTask]:
+    """One of each family in turn, so that any first few are a spread."""
+    world = World(seed)
+    drawn = [list(islice(_of_family(each, world, seed, avoid), _PER_FAMILY)) for each in families]
+    return (tasks[index] for index in range(_PER_FAMILY) for tasks in drawn if index < len(tasks))
+
+
+def _of_family(family: Family, world: World, seed: int, avoid: set[str]) -> Iterator[WorldTask]:
+    draw, asked = Draw(world, Random(f"{seed} {family.name}")), set[str]()
+    for _ in range(_MOST_DRAWS):
+        world.reset(seed)
+        writes = world.rows("SELECT total_changes()")
+        try:
+            draft = family.make(draw)
+        except Redraw:
+            continue
+        if draft.question in asked or draft.question in avoid:
+            continue
+        asked.add(draft.question)
+        yield WorldTask(
+            id=f"{family.make.__name__}-{len(asked)}" + (f"@{seed}" if seed != DEFAULT_SEED else ""),
+            family=family.name,
+            question=draft.question,
+            answer=draft.answer,
+            match=draft.match,
+            solution=draft.blocks,
+            seed=seed,
+            changes={} if world.rows("SELECT total_changes()") == writes else changes_in(world, seed),
+        )

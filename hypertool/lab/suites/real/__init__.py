@@ -1,0 +1,84 @@
+"""The real suite: the official git, filesystem, sqlite and memory servers, on a generated workspace."""
+
+import asyncio
+import os
+import shutil
+import sysconfig
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hypertool.config.model import Config, StdioServer, ToolSettings
+from hypertool.errors import ConfigError
+from hypertool.lab.scoring import state_fault
+from hypertool.lab.stage import Exchange, Fault, Stage
+from hypertool.lab.suites.real.workspace import DATABASE, GRAPH, OWN_GIT_SETTINGS, PROJECT, Facts, build, state_of
+from hypertool.lab.tasks import SuiteTask, changes_between
+from hypertool.sources.base import Source
+
+_HOW_TO_INSTALL = {
+    "git": "your system's git package",
+    "mcp-server-git": "uv tool install mcp-server-git",
+    "mcp-server-sqlite": "uv tool install mcp-server-sqlite --with 'mcp<2'",
+    "mcp-server-filesystem": "npm install -g @modelcontextprotocol/server-filesystem",
+    "mcp-server-memory": "npm install -g @modelcontextprotocol/server-memory",
+}
+_READS = ("sqlite.read_query", "sqlite.list_tables", "sqlite.describe_table")  # That server annotates nothing.
+
+
+def programs() -> dict[str, str]:
+    path = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
+    found = {name: os.path.abspath(place) for name in _HOW_TO_INSTALL if (place := shutil.which(name, path=path))}
+    if missing := [f"  {name}: {how}" for name, how in _HOW_TO_INSTALL.items() if name not in found]:
+        raise ConfigError("\n".join(["The real suite needs these programs on PATH:", *missing]))
+    return found
+
+
+class RealStage(Stage[SuiteTask]):
+    resets = True
+
+    def __init__(self, config: Config) -> None:
+        found, folder = programs(), TemporaryDirectory(prefix="hypertool-bench-")
+        self._template, self._root = Path(folder.name).resolve() / "template", Path(folder.name).resolve() / "live"
+        project = self._root / PROJECT
+        arguments: dict[str, list[object]] = {
+            "git": ["--repository", project],
+            "filesystem": [project],
+            "sqlite": ["--db-path", self._root / DATABASE],
+            "memory": [],
+        }
+        environment = OWN_GIT_SETTINGS | {"MEMORY_FILE_PATH": str(self._root / GRAPH)}
+        servers = {
+            name: StdioServer(command=found[f"mcp-server-{name}"], args=[*map(str, args)], env=environment, cwd=project)
+            for name, args in arguments.items()
+        }
+        tools = dict.fromkeys(_READS, ToolSettings(read_only=True))
+        super().__init__(config.model_copy(update={"servers": servers}).with_settings(tools=tools))
+        self.opened.enter_context(folder)
+
+    async def open(self) -> None:
+        await asyncio.to_thread(build, self._template, Facts())
+        self._fresh = await asyncio.to_thread(state_of, self._template)
+        shutil.copytree(self._template, self._root)
+        await super().open()
+        for source in self.sources:
+            if source.problem:
+                raise ConfigError(f"The real suite's {source.name} server didn't start: {source.problem}")
+
+    @asynccontextmanager
+    async def scene(self, task: SuiteTask) -> AsyncIterator[Sequence[Source]]:
+        await asyncio.to_thread(self._restore)
+        yield self.sources
+
+    def _restore(self) -> None:
+        """The servers keep nothing in memory, so they can go on running. Their working folder has to stay."""
+        for path in (self._root / PROJECT).iterdir():
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        shutil.copytree(self._template, self._root, dirs_exist_ok=True)
+
+    async def judge(self, task: SuiteTask, exchanges: list[Exchange]) -> Fault | None:
+        changes = changes_between(self._fresh, await asyncio.to_thread(state_of, self._root))
+        if fault := state_fault(changes, task.changes):
+            return Fault("wrong_state", fault)
+        return await super().judge(task, exchanges)

@@ -1,0 +1,114 @@
+"""Counts what a model was sent and wrote, where no endpoint did."""
+
+import json
+import logging
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from hypertool.agent.model import Message
+from hypertool.agent.turn import Turn
+from hypertool.errors import ConfigError
+
+DEFAULT_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ESTIMATE = "an estimate of 4 characters a token"
+ENDPOINT = "the model's own usage figures"
+_FRAMING = 4  # A chat template's marks around each message.
+_DOWNLOAD_SECONDS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    input: int  # Over all turns, each of which resends the history.
+    output: int
+    definitions: int | None  # The part of `input` that is the system prompt and the tools.
+    counted_with: str
+
+
+class Counter:
+    """A tokenizer that was asked for must load. The default one is loaded when needed, or else we estimate."""
+
+    def __init__(self, tokenizer: str | None = None) -> None:
+        self._lock = threading.Lock()
+        self._loaded: tuple[str, Callable[[str], int]] | None = None
+        if tokenizer:
+            try:
+                self._loaded = tokenizer, _load(tokenizer)
+            except Exception as error:
+                raise ConfigError(f"Can't load the tokenizer {tokenizer}: {_why(error)}") from None
+
+    def _counter(self) -> tuple[str, Callable[[str], int]]:
+        with self._lock:
+            if not self._loaded:
+                try:
+                    self._loaded = DEFAULT_TOKENIZER, _load(DEFAULT_TOKENIZER)
+                except Exception as error:
+                    logging.getLogger("hypertool").warning("No tokenizer, so tokens are estimated: %s", _why(error))
+                    self._loaded = ESTIMATE, lambda text: (len(text) + 3) // 4
+            return self._loaded
+
+    def tokens(self, turns: Sequence[Turn]) -> Tokens:
+        """May block, so call it in a thread."""
+        if not any(turn.usage.estimated for turn in turns):
+            used = [turn.usage for turn in turns]
+            return Tokens(sum(u.input_tokens for u in used), sum(u.output_tokens for u in used), None, ENDPOINT)
+        name, count = self._counter()
+
+        def size(message: Message) -> int:
+            return _FRAMING + count(message.text) + sum(count(f"{c.name} {c.arguments}") for c in message.calls)
+
+        definitions = sum(
+            count(turn.request.system)
+            + sum(count(json.dumps(tool.chat(), ensure_ascii=False)) for tool in turn.request.tools)
+            for turn in turns
+        )
+        history = sum(size(message) for turn in turns for message in turn.request.messages)
+        output = sum(size(turn.message) + count(turn.dropped) for turn in turns)
+        return Tokens(definitions + history, output, definitions, name)
+
+
+def _why(error: Exception) -> str:
+    if isinstance(error, ImportError):
+        return "it needs the extra `bench` (in a clone: pip install '.[bench]')."
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def _load(name: str) -> Callable[[str], int]:
+    from tokenizers import Tokenizer
+
+    path = Path(name).expanduser()
+    file = path / "tokenizer.json" if path.is_dir() else path if path.exists() else _from_the_hub(name)
+    settings = json.loads(Path(file).read_bytes()) | {"truncation": None, "padding": None}
+    tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # From version 1 on.
+    return lru_cache(maxsize=4096)(lambda text: len(tokenizer.encode(text, add_special_tokens=False).ids))
+
+
+def _from_the_hub(name: str) -> str:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(name, "tokenizer.json"), str):
+        return cached
+    found: list[str | Exception] = []
+
+    def download() -> None:
+        try:
+            found.append(hf_hub_download(name, "tokenizer.json"))
+        except Exception as error:
+            found.append(error)
+
+    # With no network the client retries for minutes, and has no deadline of its own.
+    thread = threading.Thread(target=download, daemon=True)
+    thread.start()
+    thread.join(_DOWNLOAD_SECONDS)
+    outcome = found[0] if found else TimeoutError(f"the download took over {_DOWNLOAD_SECONDS} s.")
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome

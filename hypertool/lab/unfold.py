@@ -1,0 +1,87 @@
+"""From the calls that a block made to the turns in which a good step-wise agent would make them.
+
+Calls share a turn unless one can be seen to need the other. Where that is in doubt they share it, so the baseline is
+flattered rather than the blocks.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from hypertool.outcome import Call
+from hypertool.sources.base import Result
+
+_PAGING = re.compile(r"page|page_?(number|index)|offset|skip", re.IGNORECASE)
+
+
+@dataclass(slots=True)
+class Made:
+    call: Call
+    result: Result | None
+    writes: bool
+
+
+@dataclass(slots=True)
+class _Placed:
+    made: Made
+    turn: int
+    text: str  # Every value in its result.
+
+
+def unfold(calls: Sequence[Made], known: str) -> list[list[Call]]:
+    """`known` is the question and the block's code: a value that is written there needs no earlier call."""
+    placed: list[_Placed] = []
+    for made in calls:
+        turn = max((each.turn + _gap(each.made, made) for each in placed if each.made.writes or made.writes), default=0)
+        for value in _values(made.call.arguments):
+            turn = max(turn, _known_by(value, known, placed))
+        same_listing = [each.turn for each in placed if _is_another_page(each.made.call, made.call)]
+        turn = max(turn, min(same_listing, default=-1) + 1)  # The first page says how many there are.
+        placed.append(_Placed(made, turn, "\n".join(_values(_payload(made.result)))))
+    turns = sorted({each.turn for each in placed})
+    return [[each.made.call for each in placed if each.turn == turn] for turn in turns]
+
+
+def _known_by(value: str, known: str, placed: list[_Placed]) -> int:
+    for part in (value, value.rpartition("/")[2] or value):  # A path is often put together from a listed name.
+        if _holds(known, part):
+            break
+        if sources := [each.turn for each in placed if _holds(each.text, part)]:
+            return min(sources) + 1
+    return 0
+
+
+def _gap(earlier: Made, later: Made) -> int:
+    """Writes keep their order within a turn. One waits for the reads before it, and for a write that failed."""
+    return int(later.writes and (not earlier.writes or earlier.call.status == "error"))
+
+
+def _is_another_page(first: Call, second: Call) -> bool:
+    keys = first.arguments.keys() | second.arguments.keys()
+    differing = [key for key in keys if first.arguments.get(key) != second.arguments.get(key)]
+    return first.tool == second.tool and len(differing) == 1 and bool(_PAGING.fullmatch(differing[0]))
+
+
+def _payload(result: Result | None) -> Any:
+    if result and result.get("structuredContent") is not None:
+        return result["structuredContent"]
+    texts = [block.get("text") for block in (result or {}).get("content") or ()]
+    with suppress(ValueError, TypeError, RecursionError):
+        return [json.loads(text) for text in texts]
+    return texts
+
+
+def _values(data: Any) -> Iterator[str]:
+    if isinstance(data, dict | list):
+        for key, item in data.items() if isinstance(data, dict) else enumerate(data):
+            if not (isinstance(key, str) and _PAGING.fullmatch(key)):
+                yield from _values(item)
+    elif not isinstance(data, bool | None) and data != "":
+        yield str(data)
+
+
+def _holds(text: str, value: str) -> bool:
+    return value in text and bool(re.search(rf"(?<![\w-]){re.escape(value)}(?![\w-])", text))

@@ -1,0 +1,90 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from hypertool.errors import ConfigError
+from hypertool.lab.results import InUse, Ledger, Result
+from hypertool.lab.suites import find_suite
+from hypertool.lab.tasks import read_tasks
+
+SAMPLES = Path(__file__).parent / "samples"
+GOOD = {"id": "a", "question": "Why?", "answer": 1}
+
+
+def test_every_bad_line_is_named(task_file):
+    path = task_file(
+        GOOD,
+        "",
+        "{oops",
+        "[1]",
+        {"id": "b", "answer": 1},
+        {"id": "c", "question": "?"},
+        GOOD,
+        GOOD | {"id": "d", "check": []},
+        GOOD | {"id": "e", "match": {"tolerance": -1}},
+    )
+    with pytest.raises(ConfigError) as error:
+        read_tasks(path)
+    words = ["not valid JSON", "an object", "question", '"answer" or "checks"', "by line 1", "'checks'?", "tolerance"]
+    for number, (line, word) in enumerate(zip(str(error.value).splitlines(), words, strict=True), 3):
+        assert line.startswith(f"{path}, line {number}: ") and word in line
+
+
+def test_what_editors_and_users_add_is_read(tmp_path):
+    line = json.dumps(
+        {"id": 7, "question": "a\u2028b", "answer": None, "solution": "1", "by": "me"}, ensure_ascii=False
+    )
+    (tmp_path / "t").write_bytes(f"\ufeff{line}\r\n\r\n".encode())
+    (task,) = read_tasks(tmp_path / "t")
+    assert (task.id, task.question, task.solution, task.has_answer) == ("7", "a\u2028b", ["1"], True)
+
+
+def test_no_tasks_is_an_error(task_file, tmp_path):
+    for name, words in [(task_file(), "holds no tasks"), (tmp_path, "holds no MCP-Universe"), ("compse", "compose")]:
+        with pytest.raises(ConfigError, match=words):
+            find_suite(str(name), on_bundled_servers=True)
+
+
+def test_the_samples_of_version_1_open(tmp_path):
+    assert [task.id for task in read_tasks(SAMPLES / "tasks-1.jsonl")] == ["sector", "close"]
+    stored = (SAMPLES / "results-1.jsonl").read_bytes()
+    (tmp_path / "r").write_bytes(stored)
+    with Ledger(tmp_path / "r", json.loads(stored.splitlines()[0])["setup"], Result) as ledger:
+        assert {each.id: each.passed for each in ledger.entries} == {"sector": True, "close": True}
+
+
+def test_a_torn_last_line_is_dropped_wherever_it_was_torn(tmp_path):
+    path = tmp_path / "r"
+    with Ledger(path, {"model": "m"}, int) as ledger:
+        ledger.add(11)
+        ledger.add(22)
+    whole = path.read_bytes()
+    for size in [0, 5, *range(len(whole) - 8, len(whole) + 1)]:
+        path.write_bytes(whole[:size])
+        with Ledger(path, {"model": "m"}, int) as ledger:
+            ledger.add(33)
+        with Ledger(path, {"model": "m"}, int) as ledger:
+            assert ledger.entries == [*[11, 22][: max(whole[:size].count(b"\n") - 1, 0)], 33]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("my own notes", "not a file of results"),
+        ('{"id": 1}\n', "not a file of results"),
+        ('{"version": 2, "setup": {}}\n', "version 2"),
+        ('{"version": 1, "setup": {"model": "other"}}\n5\n6', "another model"),
+        ('{"version": 1, "setup": {"model": "m"}}\n"x"\n6', "line 2"),
+    ],
+)
+def test_a_file_that_is_not_this_runs_is_left_alone(tmp_path, content, words):
+    (tmp_path / "r").write_text(content)
+    with pytest.raises(ConfigError, match=words):
+        Ledger(tmp_path / "r", {"model": "m"}, int)
+    assert (tmp_path / "r").read_text() == content
+
+
+def test_two_runs_cannot_share_a_file(tmp_path):
+    with Ledger(tmp_path / "r", {}, int), pytest.raises(InUse):
+        Ledger(tmp_path / "r", {}, int)
