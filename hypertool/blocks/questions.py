@@ -11,18 +11,20 @@ from hypertool_sandbox.protocol import Check, Failure, Lookup, Verdict
 _MOST_PROBLEMS = 20
 
 
-def check(request: Check, catalog: Catalog) -> tuple[Verdict, set[str]]:
+def check(request: Check, catalog: Catalog, *, read_ahead: bool) -> tuple[Verdict, set[str]]:
     """The verdict on a block's call sites, and the tools that it names."""
     tools = [name for name in request.names if catalog.is_bare_name(name)]
     others = [name for name in request.names if name not in tools]
     advice = {name: hint for name in others[:_MOST_PROBLEMS] if (hint := catalog.advice(name))}
-    named, problems = set(), []
-    for site in request.sites:
+    named, problems, reads = set(), [], []
+    for number, site in enumerate(request.sites):
         if len(site.target) not in (1, 2) or (len(site.target) == 1 and site.target[0] in others):
             continue  # An unknown name, which the worker reports.
         try:
             tool = catalog.find(site.target)
             named.add(tool.name)
+            if read_ahead and tool.read_only and tool.rule == "allow":
+                reads.append(number)
             if site.args is not None and tool.rule != "deny":
                 bind(tool, site.args, site.kwargs, ahead=True, partial=site.unpacks)
         except NotSent as error:
@@ -30,7 +32,7 @@ def check(request: Check, catalog: Catalog) -> tuple[Verdict, set[str]]:
                 problems.append(Failure(error.failure.type, str(error), site.line, hint=error.failure.hint))
         if len(problems) >= _MOST_PROBLEMS:
             break
-    return Verdict(tools, advice, problems), named
+    return Verdict(tools, advice, problems, reads), named
 
 
 def look_up(request: Lookup, catalog: Catalog, manual: Manual) -> Any:

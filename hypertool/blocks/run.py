@@ -3,12 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from hypertool.blocks import questions
 from hypertool.blocks.clock import Clock
+from hypertool.calls.arguments import bind
 from hypertool.calls.attempt import Attempt
 from hypertool.calls.path import CallPath
 from hypertool.catalog.catalog import Catalog
@@ -19,6 +21,7 @@ from hypertool.fold.outcome import Report
 from hypertool.workers.worker import Worker
 from hypertool_sandbox.protocol import (
     Abandon,
+    Ahead,
     Call,
     Check,
     Content,
@@ -64,8 +67,11 @@ class BlockRun:
         await self._ended.wait()
         while self._calls:
             await asyncio.wait(self._calls)
-        self._clock.stop()
         path, done = self._path, self._done
+        path.ahead.drop()
+        if path.ahead.cancelling:
+            await asyncio.wait(path.ahead.cancelling)
+        self._clock.stop()
         assert done
         if cause := self._stop_cause:
             at = done.error or cause
@@ -73,7 +79,7 @@ class BlockRun:
         if done.started or path.attempts:
             path.replay.end(path.attempts, ok=not done.error)
         notes = [VARIABLES_LOST] * (not self._worker.alive) + list(path.notes)
-        return Report(done, "".join(self._printed), path.attempts, path.replay.changed, notes)
+        return Report(done, "".join(self._printed), path.attempts + path.ahead.unused, path.replay.changed, notes)
 
     def stop(self, cause: Failure, *, at_once: bool) -> None:
         """Unless `at_once`, writes that are already out get to finish: knowing how they went beats guessing."""
@@ -119,6 +125,8 @@ class BlockRun:
             self._end(message)
         elif isinstance(message, Call | Check | Lookup):
             self._on_request(message)
+        elif isinstance(message, Ahead):
+            self._on_ahead(message)
         elif isinstance(message, Printed) and len(message.text) <= self._print_room:
             self._print_room -= len(message.text)
             self._printed.append(message.text)
@@ -126,6 +134,22 @@ class BlockRun:
             self._cancel_calls(spare_writes=not message.on_purpose, only=message.id)
         else:
             self._worker.end("protocol")
+
+    def _on_ahead(self, message: Ahead) -> None:
+        path, limits = self._path, self._limits
+        waiting = len(path.ahead.waiting)
+        # A worker that only ever sends ahead must still run into the limit on calls.
+        has_room = (
+            waiting < limits.concurrency
+            and waiting + max(len(path.attempts), len(path.ahead.unused)) < limits.max_calls
+        )
+        if not message.target:
+            path.ahead.drop()
+        elif has_room and limits.read_ahead and not self._stop_cause and not path.replay.reuses_reads:
+            with suppress(CallError):
+                tool = self._catalog.find(message.target[:2])
+                if tool.read_only and tool.rule == "allow":
+                    path.ahead.start(tool, bind(tool, message.args, message.kwargs))
 
     def _on_request(self, request: Call | Check | Lookup) -> None:
         limits = self._limits
@@ -149,7 +173,7 @@ class BlockRun:
     def _answer(self, request: Check | Lookup) -> Any:
         if isinstance(request, Lookup):
             return questions.look_up(request, self._catalog, self._manual)
-        verdict, named = questions.check(request, self._catalog)
+        verdict, named = questions.check(request, self._catalog, read_ahead=self._limits.read_ahead)
         self._path.replay.block_names(named)
         return verdict
 
@@ -159,6 +183,7 @@ class BlockRun:
         catalog = self._catalog
         tool = catalog.resource_tool(*request.target) if request.form == "resource" else catalog.find(request.target)
         attempt = self._path.open(tool, request.kwargs)
+        attempt.foreseen = request.foreseen
         task = asyncio.create_task(self._call(request, attempt))
         self._calls[task] = (request.id, attempt)
         task.add_done_callback(self._calls.pop)

@@ -11,6 +11,7 @@ class Attempt:
     tool: Tool
     call: Call
     sent: bool = False
+    foreseen: bool = False  # It may have been sent ahead.
     doubtful: bool = False  # It was answered with what looks like an error.
 
     @property

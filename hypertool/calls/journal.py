@@ -77,7 +77,7 @@ class Replay:
         self._answered: dict[Attempt, _Entry] = {}
         self._room = MOST_BYTES
         self._write_tools = {entry.tool for entry in journal.entries if entry.is_write}
-        self._reuses_reads = False
+        self.reuses_reads = False
         self._last_write_taken: dict[str, int] = {}
         self._written_anew: set[str] = set()
         self._failed_reads: list[Attempt] = []  # Until a write follows, these are not worth keeping.
@@ -85,7 +85,7 @@ class Replay:
         self.changed: list[Attempt] = []  # Writes that went out although the journal has others of their tool.
 
     def block_names(self, tools: Collection[str]) -> None:
-        self._reuses_reads |= not self._write_tools.isdisjoint(tools)
+        self.reuses_reads |= not self._write_tools.isdisjoint(tools)
 
     def recall(self, attempt: Attempt) -> Result | None:
         """The result to reuse, or None if the call is to be sent. Raises `StopBlock` where the model must decide."""
@@ -122,7 +122,7 @@ class Replay:
 
     def _is_still_true(self, read: _Entry) -> bool:
         overtaken = self._last_write_taken.get(read.server, -1) > self._position[read]
-        return self._reuses_reads and not (read.stale or overtaken or read.server in self._written_anew)
+        return self.reuses_reads and not (read.stale or overtaken or read.server in self._written_anew)
 
     def _check_write(self, attempt: Attempt, entry: _Entry) -> None:
         if entry.warned or not (entry.stale or entry.result is None):

@@ -13,7 +13,8 @@ from hypertool.calls.arguments import bind
 from hypertool.calls.attempt import Attempt
 from hypertool.calls.caller import Caller
 from hypertool.calls.journal import Replay
-from hypertool.calls.lanes import Lanes
+from hypertool.calls.lanes import Delivery, Lanes
+from hypertool.calls.read_ahead import ReadAhead
 from hypertool.catalog.shapes.learner import Shapes
 from hypertool.catalog.tool import Tool
 from hypertool.errors import CallError, NotSent, StopBlock, Unanswered
@@ -39,6 +40,7 @@ class CallPath:
         self._lanes, self._shapes, self._approvals, self._listeners = lanes, shapes, approvals, listeners
         self._caller = caller or Caller()
         self.replay = replay
+        self.ahead = ReadAhead(self._send)
         self.attempts: list[Attempt] = []
         self.notes: dict[str, None] = {}  # For the model: in order, and each once.
 
@@ -92,15 +94,10 @@ class CallPath:
             return result
         if tool.rule == "ask":
             await self._approvals.require(attempt)
-
-        def on_sent() -> None:
-            attempt.sent = True
-
-        context = CallContext(self.note, partial(self._on_progress, call))
-        if elicit := self._caller.elicit:
-            context.elicit, context.user = partial(self._caller.ask, tool.name), elicit
+        if not tool.read_only:
+            self.ahead.drop()
         try:
-            delivery = await self._lanes.send(tool, call.arguments, context, on_sent)
+            delivery = await (self.ahead.take(attempt) if attempt.foreseen else self._send(attempt))
         except (NotSent, Unanswered):
             raise
         except CallError as error:  # The server's own answer, like `isError`.
@@ -113,6 +110,17 @@ class CallPath:
             ) from None
         call.status = "cached" if delivery.cached else "ok"
         return delivery.result
+
+    async def _send(self, attempt: Attempt) -> Delivery:
+        tool, call = attempt.tool, attempt.call
+
+        def on_sent() -> None:
+            attempt.sent = True
+
+        context = CallContext(self.note, partial(self._on_progress, call))
+        if elicit := self._caller.elicit:
+            context.elicit, context.user = partial(self._caller.ask, tool.name), elicit
+        return await self._lanes.send(tool, call.arguments, context, on_sent)
 
     def _on_progress(self, call: Call, progress: float, total: float | None, message: str | None) -> None:
         message = message and self._caller.mask(message)

@@ -27,6 +27,7 @@ class Limits(Section):
     max_calls: PositiveInt = 1000
     max_text: PositiveInt = 8000
     concurrency: PositiveInt = 16
+    read_ahead: bool = True
     max_description: int | None = Field(default=None, ge=1000)  # Unset: 2,048 over MCP, and 12,000 elsewhere.
     max_printed: PositiveInt = 16_000_000
     max_code: PositiveInt = 1_000_000

@@ -13,10 +13,12 @@ from typing import Any
 from hypertool_sandbox import failure
 from hypertool_sandbox.brake import Brake
 from hypertool_sandbox.errors import Refused
+from hypertool_sandbox.forecast import Forecaster
 from hypertool_sandbox.language import attributes, source, value
 from hypertool_sandbox.language.compiler import Compiled, Compiler
 from hypertool_sandbox.language.overlap import Overlap
 from hypertool_sandbox.language.precheck import Precheck
+from hypertool_sandbox.language.read_ahead import ReadAhead
 from hypertool_sandbox.language.survey import Survey
 from hypertool_sandbox.library import replacements
 from hypertool_sandbox.library.builtin_names import block_builtins
@@ -37,7 +39,8 @@ _RECURSION_WHILE_COMPILING = 12_000  # The policy takes several frames for each 
 class _Hooks:
     """What rewritten code calls."""
 
-    def __init__(self, brake: Brake, loop: Loop, namespace: Namespace) -> None:
+    def __init__(self, brake: Brake, loop: Loop, namespace: Namespace, forecaster: Forecaster) -> None:
+        self.foresee, self.foreseen, self.arguments = forecaster.foresee, forecaster.foreseen, forecaster.arguments
         self.read, self.read_formatter = attributes.read, attributes.read_formatter
         self.own, self.pattern = attributes.own, attributes.pattern
         self.module, self.member = namespace.modules.module, namespace.modules.member
@@ -68,7 +71,8 @@ class Interpreter:
         )
         parallel = parallel_on(self._loop, options.concurrency)
         self._namespace = Namespace(self._gateway, modules, block_builtins(guard_attributes=guarded), parallel)
-        self._hooks = _Hooks(self.brake, self._loop, self._namespace)
+        self._forecaster = Forecaster(self._gateway, self._loop, options.concurrency, self._namespace.generic_callers)
+        self._hooks = _Hooks(self.brake, self._loop, self._namespace, self._forecaster)
         self._compiler = Compiler(self._hooks, policy=options.policy, guard_attributes=guarded)
         self._files: deque[str] = deque()
         self._blocks = 0
@@ -122,6 +126,7 @@ class Interpreter:
 
     def _end(self, block: "_Block") -> None:
         self._loop.clear()
+        self._forecaster.clear()
         self._output.send()
         variables = self._namespace.variables
         for name in block.task_lists:
@@ -157,12 +162,14 @@ class Interpreter:
         if not tree.body:
             raise Refused([Failure("EmptyBlock", "The block is empty.", hint="Send Python code that sets `result`.")])
         block.survey = survey = Survey(tree)
-        if self._options.policy:
-            Precheck(survey, self._namespace, self._gateway).run()
+        tools = Precheck(survey, self._namespace, self._gateway).run() if self._options.policy else {}
+        gathered: list[ast.expr | None] = []
         if survey.all(ast.Await) or "asyncio" in text or "gather" in text:
             overlap = Overlap(survey, partial(self._namespace.asyncio_name, survey=survey))
             overlap.rewrite()
-            block.task_lists = overlap.lists
+            block.task_lists, gathered = overlap.lists, overlap.collections
+        if any(tools.values()):
+            ReadAhead(survey, self._namespace, tools).rewrite(gathered)
         return self._compiler.block(tree, survey, block.filename)
 
     def _execute(self, compiled: Compiled) -> Any:

@@ -5,7 +5,7 @@ from itertools import count
 
 from hypertool_sandbox.brake import Brake
 from hypertool_sandbox.channel import Channel
-from hypertool_sandbox.protocol import Abandon, Reply, Request, Stop
+from hypertool_sandbox.protocol import Abandon, Message, Reply, Request, Stop
 
 
 class Link:
@@ -16,11 +16,14 @@ class Link:
         self.next_id = count().__next__
         self.waiting: dict[int, Callable[[Reply], object]] = {}
 
-    def send(self, request: Request, on_reply: Callable[[Reply], object]) -> None:
+    def tell(self, message: Message) -> None:
         self._brake.check()
         if not self._brake.running:
             raise RuntimeError("the block has ended")
-        self.channel.send(request)
+        self.channel.send(message)
+
+    def send(self, request: Request, on_reply: Callable[[Reply], object]) -> None:
+        self.tell(request)
         self.waiting[request.id] = on_reply
 
     def abandon(self, request: Request, *, on_purpose: bool) -> None:

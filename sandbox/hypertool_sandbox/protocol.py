@@ -61,6 +61,7 @@ class Verdict(msgspec.Struct):
     tools: list[str]  # The names that are tools.
     advice: dict[str, str]  # For a name that isn't: what the catalogue has instead.
     problems: list[Failure]
+    reads: list[int]  # The sites whose calls may be sent ahead.
 
 
 class Message(msgspec.Struct, tag=True, array_like=True):
@@ -99,6 +100,15 @@ class Call(Message):
     args: list[Any]
     kwargs: dict[str, Any]
     form: Literal["value", "raw", "resource"] = "value"
+    foreseen: bool = False  # It may take the answer of an `Ahead`.
+
+
+class Ahead(Message):
+    """A read that the running comprehension will probably make. With no target: those sent so far are void."""
+
+    target: list[str] = []
+    args: list[Any] = []
+    kwargs: dict[str, Any] = {}
 
 
 class Lookup(Message):
@@ -135,7 +145,7 @@ class Done(Message):
 
 Request = Call | Lookup | Check
 FromHost = Run | Reply | Stop | KeepResult
-FromWorker = Ready | Request | Abandon | Printed | Done
+FromWorker = Ready | Request | Ahead | Abandon | Printed | Done
 
 encode = msgspec.json.Encoder().encode
 

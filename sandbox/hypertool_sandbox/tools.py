@@ -10,7 +10,7 @@ from hypertool_sandbox.content import value_of
 from hypertool_sandbox.errors import ArgumentError, UnknownTool, tool_error
 from hypertool_sandbox.link import Link
 from hypertool_sandbox.plain import ArgumentConverter, NotData, TooDeep, TooLarge, sendable
-from hypertool_sandbox.protocol import Call, Check, Content, Lookup, Options, Request, Site, Verdict
+from hypertool_sandbox.protocol import Ahead, Call, Check, Content, Lookup, Options, Request, Site, Verdict
 from hypertool_sandbox.tasks.loop import Loop
 
 _decode_content = msgspec.json.Decoder(Content).decode
@@ -21,7 +21,8 @@ class Gateway:
     """Everything that a block can ask of the host."""
 
     def __init__(self, link: Link, loop: Loop, options: Options) -> None:
-        self._next_id, self._loop, self._options = link.next_id, loop, options
+        self._link, self._next_id, self._loop, self._options = link, link.next_id, loop, options
+        self.next_call_is_foreseen = False
         self._names: dict[str, list[str]] = {}
         self.last_value: Any = None  # For hints about `tool()["key"]`, where no variable holds the value.
 
@@ -29,10 +30,9 @@ class Gateway:
         self._names.clear()
 
     def call(self, target: list[str], args: tuple[Any, ...], kwargs: dict[str, Any], form: Form = "value") -> Any:
-        options = self._options
-        convert = ArgumentConverter(options.max_value_mb << 20, options.max_depth).encoded
+        options, foreseen, self.next_call_is_foreseen = self._options, self.next_call_is_foreseen, False
         try:
-            request = Call(self._next_id(), target, convert(args) if args else [], convert(kwargs), form)
+            request = Call(self._next_id(), target, *self._as_data(args, kwargs), form, foreseen)
         except NotData as error:
             problem = str(error)
         except TooLarge:
@@ -43,6 +43,16 @@ class Gateway:
             self.last_value = value = self._ask(request)
             return value
         raise ArgumentError(f"{'.'.join(target)}: {problem}")
+
+    def _as_data(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+        convert = ArgumentConverter(self._options.max_value_mb << 20, self._options.max_depth).encoded
+        return convert(args) if args else [], convert(kwargs) if kwargs else {}
+
+    def read_ahead(self, target: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._link.tell(Ahead(target, *self._as_data(args, kwargs)))
+
+    def drop_read_ahead(self) -> None:
+        self._link.tell(Ahead())
 
     def check(self, names: list[str], sites: list[Site]) -> Verdict:
         return msgspec.convert(self._ask(Check(self._next_id(), names, sites)), Verdict)

@@ -19,6 +19,10 @@ def hook(name: str, at: ast.AST, *args: ast.expr | str | int | None) -> ast.Call
     return ast.copy_location(ast.Call(function, given, []), at)
 
 
+def lambda_of(parameters: list[str], body: ast.expr) -> ast.Lambda:
+    return ast.Lambda(ast.arguments([], [ast.arg(name) for name in parameters], None, [], [], None, []), body)
+
+
 def statement(call: ast.Call) -> ast.stmt:
     return ast.copy_location(ast.Expr(call), call)
 

@@ -7,7 +7,7 @@ done where nothing but an asyncio helper will see the result.
 import ast
 from collections.abc import Callable, Iterator
 
-from hypertool_sandbox.language.hooks import hook, placed
+from hypertool_sandbox.language.hooks import hook, lambda_of, placed
 from hypertool_sandbox.language.survey import COMPREHENSIONS, Survey
 
 _TAKE_ONE = frozenset({"create_task", "ensure_future", "shield", "wait_for"})
@@ -19,6 +19,7 @@ class Overlap:
     def __init__(self, survey: Survey, asyncio_name: Callable[[ast.expr], str | None]) -> None:
         self._survey, self._asyncio_name = survey, asyncio_name
         self.lists: set[str] = set()  # Variables that hold tasks for a while.
+        self.collections: list[ast.expr | None] = []  # Those whose items overlap.
 
     def rewrite(self) -> None:
         collections: list[ast.expr] = []
@@ -86,6 +87,7 @@ class Overlap:
                 self._defer_items(call.args[0])
 
     def _defer_items(self, collection: ast.expr | None) -> None:
+        self.collections.append(collection)
         if isinstance(collection, ast.List | ast.Tuple):
             collection.elts = [self._deferred(item) for item in collection.elts]
         elif isinstance(collection, ast.ListComp | ast.GeneratorExp):
@@ -104,9 +106,9 @@ class Overlap:
             return expression
         # The loop will have moved on by the time the call is answered, so its variables are bound now.
         moving = sorted(names.intersection(self._loop_variables(expression)))
-        defaults: list[ast.expr] = [ast.Name(name, ast.Load()) for name in moving]
-        parameters = ast.arguments([], [ast.arg(name) for name in moving], None, [], [], None, defaults)
-        return hook("overlap", expression, placed(ast.Lambda(parameters, expression), expression))
+        function = lambda_of(moving, expression)
+        function.args.defaults = [ast.Name(name, ast.Load()) for name in moving]
+        return hook("overlap", expression, placed(function, expression))
 
     def _loop_variables(self, expression: ast.expr) -> Iterator[str]:
         for above, child in self._survey.ancestors(expression):

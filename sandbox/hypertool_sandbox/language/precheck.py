@@ -27,9 +27,10 @@ _LARGEST_LITERAL = 1 << 20
 class Precheck:
     def __init__(self, survey: Survey, namespace: Namespace, gateway: Gateway) -> None:
         self._survey, self._namespace, self._gateway = survey, namespace, gateway
+        self._named_at: list[ast.expr] = []  # For each site.
 
-    def run(self) -> None:
-        """Also defines the tools that the block calls by their bare names."""
+    def run(self) -> dict[ast.expr, list[str] | None]:
+        """Defines the tools that the block calls by bare names. Returns where it names tools, for `ReadAhead`."""
         survey, namespace = self._survey, self._namespace
         missing = [name for name in survey.loads if namespace.get(name) is MISSING and name not in _IMPLICIT]
         unknown = [name for name in missing if not survey.rebinds(name) and name not in survey.imported]
@@ -38,14 +39,17 @@ class Precheck:
         maybe_tools = unknown + [name for name in missing if name in called and name in survey.assigned]
         sites = list(self._sites(unknown))
         problems = [*self._refused_imports(), *self._refused_builtins()]
+        reads: set[int] = set()
         if maybe_tools or sites:
             verdict = self._gateway.check(maybe_tools, sites)
             namespace.define_tools(verdict.tools)
             problems += verdict.problems
+            reads.update(verdict.reads)
             if "*" not in survey.imported and not self._asks_what_is_defined():
                 problems += self._undefined([name for name in unknown if name not in verdict.tools], verdict.advice)
         if problems:
             raise Refused(problems)
+        return {node: sites[index].target if index in reads else None for index, node in enumerate(self._named_at)}
 
     def _asks_what_is_defined(self) -> bool:
         return any(
@@ -107,6 +111,7 @@ class Precheck:
         return parent if isinstance(parent, ast.Call) and parent.func is node else None
 
     def _site(self, target: list[str], node: ast.expr) -> Site:
+        self._named_at.append(node)
         site = Site(target, node.lineno, self._is_exposed(node, "ToolError"))
         if call := self._call_of(node):
             self._fill(site, call, call.args)
@@ -124,6 +129,7 @@ class Precheck:
             return None
         if UNKNOWN in target or (opaque and len(target) == 1 and "." not in target[0]):
             return None
+        self._named_at.append(use)
         site = Site(target, use.lineno, self._is_exposed(use, "ToolError"), kwargs=arguments, unpacks=opaque)
         self._fill(site, call, [])
         return site

@@ -106,6 +106,7 @@ class Loop:
         self._strands: dict[Task, _Strand] = {}
         self._generators: weakref.WeakSet[AsyncGenerator[Any, Any]] = weakref.WeakSet()
         self._turning = False
+        self._overlapping = 0
         self._as_asyncio = cast(asyncio.AbstractEventLoop, self)
 
     def install(self) -> None:
@@ -168,6 +169,10 @@ class Loop:
 
     def call_exception_handler(self, _context: dict[str, Any]) -> None:
         """asyncio would only log these."""
+
+    def is_alone(self) -> bool:
+        """Whether the running code is all that is under way."""
+        return len(self._strands) == (getcurrent().parent is not None) and not self._overlapping
 
     def _adopt(self, strand: _Strand, context: Context, name: str | None = None) -> Task:
         task = asyncio.Task(strand, loop=self._as_asyncio, name=name, context=context)
@@ -246,10 +251,13 @@ class Loop:
             return self._wait(value) if waited else value
 
         strand = _Strand(evaluate, context)
+        self._overlapping += 1
         try:
             strand.start_early()
         except StopIteration as end:
             return end.value
+        finally:
+            self._overlapping -= 1
         waited = True
         return self._adopt(strand, context)
 

@@ -1,0 +1,222 @@
+"""Times HyperTool beside its peers, interleaved in one run, and prints a Markdown table. For Linux.
+
+python benchmarks/speed.py [--only TEXT]
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import psutil
+import work
+from mcp import Client
+from peers import HERE, ROOMY, UPSTREAM, Runners, connect, in_cpython, in_session
+
+from hypertool import HyperTool
+
+Runner = Callable[[int], Awaitable[Any]]
+_fresh = count()
+
+
+@dataclass
+class Row:
+    title: str
+    size: int
+    runners: dict[str, Runner]  # Ours first.
+    targets: dict[str, float]  # The most that our time may be, as a multiple of that runner's.
+    rounds: int
+    grows: bool = True
+    pinned: bool = False
+    pause: float = 0.0
+
+
+def block(run: Callable[[str], Awaitable[Any]], template: str) -> Runner:
+    """No two runs have the same source, so that nothing can be cached."""
+    return lambda size: run(f"fresh = {next(_fresh)}\n{template.format(n=size)}")
+
+
+async def served(client: Client, code: str) -> int:
+    result: Any = await client.call_tool("execute", {"code": code})
+    return int(result.content[0].text)
+
+
+async def direct(client: Client, size: int) -> int:
+    total = 0
+    for i in range(size):
+        total = (await client.call_tool("add", {"a": total, "b": i})).structured_content["result"]
+    return total
+
+
+async def command(*words: str | Path) -> int:
+    return subprocess.run(words, stdout=subprocess.DEVNULL, check=True).returncode
+
+
+async def rows(stack: AsyncExitStack) -> list[Row]:
+    on = Runners()
+    await on.open(stack, [work.add, work.get_rows, work.slow_read])
+    config = Path(os.environ["HYPERTOOL_HOME"]) / "mcp.json"
+    config.write_text(json.dumps({"mcpServers": {"upstream": UPSTREAM}, "hypertool": {"limits": ROOMY["limits"]}}))
+    serve = await connect(stack, "-m", "hypertool", "serve", "--config", str(config))
+    code_mode, upstream = [await connect(stack, str(HERE / "servers.py"), name) for name in ("code-mode", "upstream")]
+
+    def each(template: str, **runners: Callable[[str], Awaitable[Any]]) -> dict[str, Runner]:
+        return {name.replace("_", " "): block(run, template) for name, run in runners.items()}
+
+    computing = partial(each, ours=on.ours, exec=in_cpython, Monty=on.monty, smolagents=on.smolagents)
+    calling = partial(each, ours=on.ours, Monty=on.monty)
+    starting = each(
+        work.TRIVIAL,
+        ours=on.our_new_session,
+        Monty_new_worker=on.monty_new_worker,
+        Monty_spare_worker=on.monty_spare_worker,
+        Monty_reused_worker=on.monty_reused_worker,
+    )
+    serving = each(work.CALLS, ours=partial(served, serve)) | {"SDK direct": partial(direct, upstream)}
+    serving |= each(work.CODE_MODE_CALLS, FastMCP=partial(served, code_mode))
+    helping: dict[str, Runner] = {
+        "ours": lambda _: command(Path(sys.executable).with_name("hypertool"), "--help"),
+        "import mcp": lambda _: command(sys.executable, "-c", "import mcp"),
+    }
+    return [
+        Row("dict loop, 200,000 steps", 200_000, computing(work.DICT_LOOP), {"exec": 1.1}, 15, pinned=True),
+        Row("filter, group and sort 50,000 rows", 50_000, computing(work.ROWS), {"exec": 1.1}, 15, pinned=True),
+        Row("regex and format, 30,000 lines", 30_000, computing(work.TEXT), {"exec": 1.1}, 15, pinned=True),
+        Row("1,000 calls to a local async function", 1000, calling(work.CALLS), {"Monty": 0.7}, 15),
+        Row("a trivial block", 1, computing(work.TRIVIAL), {"Monty": 1.5}, 1000, grows=False),
+        Row("a typical 10-line block", 20, computing(work.TYPICAL), {"Monty": 2}, 300, grows=False),
+        Row("a new session and its first block", 1, starting, {"Monty new worker": 0.5}, 50, grows=False, pause=0.03),
+        Row("5 MB of rows from a tool", 5, calling(work.BULK), {"Monty": 0.25}, 9),
+        Row("100 calls through `serve`", 100, serving, {"FastMCP": 1 / 3, "SDK direct": 1.4}, 15),
+        Row(
+            "50 reads of 100 ms",
+            50,
+            each(work.READS, ours=on.ours, in_sequence=on.ours_in_sequence),
+            {"in sequence": 0.1},
+            3,
+        ),
+        Row("`hypertool --help`", 1, helping, {"import mcp": 0.2}, 9, grows=False),
+    ]
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    cores = processes[0].cpu_affinity()
+
+    def allow(chosen: list[int]) -> None:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.cpu_affinity(chosen)
+
+    allow(cores[:1])
+    try:
+        yield
+    finally:
+        allow(cores)
+
+
+async def timings(row: Row, names: list[str], size: int, rounds: int) -> dict[str, list[float]]:
+    """The first round warms up, and checks that all agree. A runner that takes seconds gets only three more."""
+    answers = {name: await row.runners[name](size) for name in names}
+    if any(answer != answers["ours"] for answer in answers.values()):
+        raise RuntimeError(f"{row.title}: the runners disagree: {answers}")
+    times: dict[str, list[float]] = {name: [] for name in names}
+    for number in range(rounds):
+        for name in names[:: -1 if number % 2 else 1]:
+            if len(times[name]) < 3 or times[name][0] < 1500:
+                await asyncio.sleep(row.pause)
+                started = time.perf_counter()
+                await row.runners[name](size)
+                times[name].append((time.perf_counter() - started) * 1000)
+    return times
+
+
+def figure(times: list[float]) -> str:
+    low, median, high = statistics.quantiles(times, method="inclusive")
+    return f"{float(f'{median:.3g}'):,g} ±{(high - low) / 2 / median:.0%}"
+
+
+async def measured(row: Row) -> str:
+    times = await timings(row, list(row.runners), row.size, row.rounds)
+    ours = statistics.median(times["ours"])
+    ratios = {name: ours / statistics.median(times[name]) for name in row.targets}
+    verdicts = [
+        f"{ratio:.2f}x {name} ({row.targets[name]:.2g}x: {'met' if ratio <= row.targets[name] else '**missed**'})"
+        for name, ratio in ratios.items()
+    ]
+    others = "; ".join(f"{name} {figure(each)}" for name, each in times.items() if name != "ours")
+    growth = ""
+    if row.grows:
+        growth = f"{statistics.median((await timings(row, ['ours'], row.size * 10, 3))['ours']) / ours:.1f}x"
+    return f"| {row.title} | {figure(times['ours'])} | {others} | {'; '.join(verdicts)} | {growth} |"
+
+
+def workers() -> list[psutil.Process]:
+    return [worker for child in psutil.Process().children() for worker in child.children()]
+
+
+def private_mb(processes: list[psutil.Process]) -> float:
+    return sum(process.memory_full_info().uss for process in processes) / 2**20
+
+
+async def memory() -> list[str]:
+    lines = []
+    for sessions in (200, 2000):
+        async with HyperTool() as hypertool:
+            for _ in range(sessions):
+                await in_session(hypertool.session(), work.TYPICAL.format(n=20))
+            lines.append(f"| {sessions:,} idle sessions | {private_mb(workers()) / sessions:.1f} MB each |")
+    async with HyperTool(tools=[work.add]) as hypertool, hypertool.session() as session:
+        sizes = []
+        for blocks in (1000, 10_000, 90_000):
+            for _ in range(blocks):
+                await in_session(session, f"x = add(a={next(_fresh)}, b=1)\nx")
+            sizes.append((private_mb(workers()), private_mb([psutil.Process()])))
+        for blocks, (worker, host) in zip((10_000, 100_000), sizes[1:], strict=True):
+            growth = f"worker {worker - sizes[0][0]:+.1f} MB; host {host - sizes[0][1]:+.1f} MB"
+            lines.append(f"| growth over {blocks:,} blocks | {growth} |")
+    for title, template, size in (("filter, group and sort", work.ROWS, 50_000), ("rows from a tool", work.BULK, 5)):
+        peaks = []
+        for scale in (0, 1, 10):
+            async with HyperTool(tools=[work.get_rows]) as hypertool, hypertool.session() as session:
+                await in_session(session, template.format(n=size * scale) if scale else "1")
+                statuses = (Path(f"/proc/{worker.pid}/status").read_text() for worker in workers())
+                peaks.append(max(int(text.partition("VmHWM:")[2].split()[0]) for text in statuses) / 1024)
+        usual, tenfold = (peak - peaks[0] for peak in peaks[1:])
+        lines.append(f"| worker's added peak: {title} | {usual:.0f} MB; {tenfold:.0f} MB at ten times the size |")
+    return lines
+
+
+async def main(only: str) -> None:
+    print(
+        "| work | HyperTool, ms | peers, ms | our time against theirs (target) | at 10x size |\n|---|---|---|---|---|"
+    )
+    async with AsyncExitStack() as stack:
+        for row in await rows(stack):
+            if any(word in row.title for word in only.split(",")):
+                async with AsyncExitStack() as pinning:
+                    if row.pinned:
+                        pinning.enter_context(on_one_core())
+                    print(await measured(row), flush=True)
+    if only in ("", "memory"):
+        print("\n| memory | private memory |\n|---|---|", *await memory(), sep="\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="the rows whose titles hold any of these comma-separated texts")
+    with tempfile.TemporaryDirectory() as os.environ["HYPERTOOL_HOME"]:
+        asyncio.run(main(parser.parse_args().only))
