@@ -35,12 +35,14 @@ def _is_plain_data(*roots: Any) -> bool:
 
 
 class Forecaster:
-    def __init__(self, gateway: Gateway, loop: Loop, concurrency: int, generic_callers: tuple[Any, ...]) -> None:
-        self._gateway, self._loop, self._concurrency, self._generic_callers = (
+    def __init__(
+        self, gateway: Gateway, loop: Loop, concurrency: int, is_generic_caller: Callable[[Any], bool]
+    ) -> None:
+        self._gateway, self._loop, self._concurrency, self._is_generic_caller = (
             gateway,
             loop,
             concurrency,
-            generic_callers,
+            is_generic_caller,
         )
         self._coming: dict[int, tuple[list[str], Iterator[Arguments]]] = {}
         self._started: set[int] = set()
@@ -73,7 +75,7 @@ class Forecaster:
         if number not in self._coming or not self._loop.is_alone():
             return tool
         target, coming = self._coming[number]
-        is_generic = any(tool is caller for caller in self._generic_callers)
+        is_generic = self._is_generic_caller(tool)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             with suppress(Exception):

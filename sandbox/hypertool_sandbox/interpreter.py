@@ -71,7 +71,7 @@ class Interpreter:
         )
         parallel = parallel_on(self._loop, options.concurrency)
         self._namespace = Namespace(self._gateway, modules, block_builtins(guard_attributes=guarded), parallel)
-        self._forecaster = Forecaster(self._gateway, self._loop, options.concurrency, self._namespace.generic_callers)
+        self._forecaster = Forecaster(self._gateway, self._loop, options.concurrency, self._namespace.is_generic_caller)
         self._hooks = _Hooks(self.brake, self._loop, self._namespace, self._forecaster)
         self._compiler = Compiler(self._hooks, policy=options.policy, guard_attributes=guarded)
         self._files: deque[str] = deque()
@@ -122,7 +122,9 @@ class Interpreter:
         self._files.append(failure.BLOCK_FILE.format(self._blocks))
         if len(self._files) > _SOURCES_KEPT:
             linecache.cache.pop(self._files.popleft(), None)
-        return _Block(self._files[-1], {name: id(held) for name, held in namespace.variables.items()})
+        return _Block(
+            self._files[-1], dict(zip(namespace.variables, map(id, namespace.variables.values()), strict=True))
+        )
 
     def _end(self, block: "_Block") -> None:
         self._loop.clear()

@@ -21,7 +21,7 @@ class Namespace:
         self.variables = vars(self.main)
         self._gateway = gateway
         helpers = tool_helpers(gateway)
-        self.generic_callers = (helpers["call_tool"], helpers["call_tool_raw"])
+        self._call_tool, self._call_tool_raw = helpers["call_tool"], helpers["call_tool_raw"]
 
         def show_help(thing: Any) -> None:
             print(helpers["describe_tool"](thing) if isinstance(thing, Tool | Server) else thing.__doc__)
@@ -83,11 +83,14 @@ class Namespace:
                 return next((key for key in view.__all__ if vars(view).get(key) is value), None)
         return None
 
+    def is_generic_caller(self, value: Any) -> bool:
+        return value is self._call_tool or value is self._call_tool_raw
+
     def is_tool(self, expression: ast.expr | None) -> bool:
         match expression:
             case ast.Name(id=name):
                 value = self.get(name)
-                return isinstance(value, Tool | Server) or any(value is caller for caller in self.generic_callers)
+                return isinstance(value, Tool | Server) or self.is_generic_caller(value)
             case ast.Attribute(value=ast.Name(id=name), attr=attribute) if isinstance(self.get(name), Server):
                 view = self.modules.views.get(name)
                 return not (view and attribute in vars(view))

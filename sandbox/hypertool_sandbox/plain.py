@@ -81,7 +81,8 @@ class ArgumentConverter:
             self._open.discard(id(value))
 
     def _mapping(self, mapping: Mapping[Any, Any]) -> Any:
-        pairs = [(self._key(key), self.convert(item)) for key, item in mapping.items()]
+        convert = self.convert
+        pairs = [(convert(key) if type(key) is str else self._key(key), convert(item)) for key, item in mapping.items()]
         converted = dict(pairs)
         return converted if len(converted) == len(pairs) else self.clash(mapping, pairs)
 

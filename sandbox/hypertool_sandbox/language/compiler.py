@@ -9,8 +9,8 @@ from typing import Any
 
 from hypertool_sandbox.errors import PolicyError, Refused
 from hypertool_sandbox.language import value
-from hypertool_sandbox.language.hooks import bound, is_placeholder, placed
-from hypertool_sandbox.language.policy import Policy
+from hypertool_sandbox.language.hooks import PLACEHOLDER, bound, placed
+from hypertool_sandbox.language.policy import Policy, needs_no_change
 from hypertool_sandbox.language.survey import Survey
 from hypertool_sandbox.protocol import Failure
 
@@ -32,7 +32,7 @@ class Compiler:
         value.mark_result_assignments(survey)
         if in_function := value.has_top_level_return(survey):
             value.wrap_in_function(tree, survey)
-        if problems := _reserved_text(survey) or self._apply_policy(tree):
+        if problems := self._apply_policy(tree, survey):
             raise Refused(problems)
         code = compile(tree, filename, "exec", flags, dont_inherit=True)
         return Compiled(bound(code, self._hooks), in_function, final_callee)
@@ -40,21 +40,19 @@ class Compiler:
     def generated(self, source: str, filename: str, mode: str) -> CodeType:
         """For the source that `dataclasses` and `typing` build from a block's strings."""
         tree: Any = ast.parse(source, filename, mode)
-        if problems := _reserved_text(Survey(tree)) or self._apply_policy(tree):
+        if problems := self._apply_policy(tree, Survey(tree)):
             raise PolicyError(problems[0].message)
         return bound(compile(tree, filename, mode, dont_inherit=True), self._hooks)
 
-    def _apply_policy(self, tree: ast.AST) -> list[Failure]:
-        if not self._policy:
+    def _apply_policy(self, tree: ast.AST, survey: Survey) -> list[Failure]:
+        for node in survey.all(ast.Constant):
+            if node.value == PLACEHOLDER:
+                return [Failure("PolicyError", f"The text {PLACEHOLDER!r} is reserved.", node.lineno)]
+        if not self._policy or needs_no_change(survey):
             return []
         policy = Policy(guard_attributes=self._guard_attributes)
         policy.visit(tree)
         return policy.problems
-
-
-def _reserved_text(survey: Survey) -> list[Failure]:
-    reserved = [node for node in survey.all(ast.Constant) if is_placeholder(node.value)]
-    return [Failure("PolicyError", f"The text {node.value!r} is reserved.", node.lineno) for node in reserved]
 
 
 def _take_future_flags(tree: ast.Module, survey: Survey) -> int:

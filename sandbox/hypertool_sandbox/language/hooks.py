@@ -2,21 +2,31 @@
 
 import ast
 from types import CodeType
-from typing import TypeVar
+from typing import Any, TypeVar
 
-_PLACEHOLDER = "\0hooks\0"
+PLACEHOLDER = "\0hooks\0"
 Node = TypeVar("Node", bound=ast.AST)
 
 
+def moved(node: Any, to: Any) -> Any:
+    """Gives `node` alone the position of `to`."""
+    node.lineno, node.col_offset = to.lineno, to.col_offset
+    node.end_lineno, node.end_col_offset = to.end_lineno, to.end_col_offset
+    return node
+
+
 def placed(node: Node, at: ast.AST) -> Node:
-    return ast.fix_missing_locations(ast.copy_location(node, at))
+    """Also gives that position to whatever is new beneath `node`."""
+    fixed: Node = ast.fix_missing_locations(moved(node, at))
+    return fixed
 
 
 def hook(name: str, at: ast.AST, *args: ast.expr | str | int | None) -> ast.Call:
     """A call to the hook `name`, standing where `at` stood."""
-    function = placed(ast.Attribute(ast.Constant(_PLACEHOLDER), name, ast.Load()), at)
-    given = [arg if isinstance(arg, ast.expr) else placed(ast.Constant(arg), at) for arg in args]
-    return ast.copy_location(ast.Call(function, given, []), at)
+    function = moved(ast.Attribute(moved(ast.Constant(PLACEHOLDER), at), name, ast.Load()), at)
+    given = [arg if isinstance(arg, ast.expr) else moved(ast.Constant(arg), at) for arg in args]
+    call: ast.Call = moved(ast.Call(function, given, []), at)
+    return call
 
 
 def lambda_of(parameters: list[str], body: ast.expr) -> ast.Lambda:
@@ -27,14 +37,12 @@ def statement(call: ast.Call) -> ast.stmt:
     return ast.copy_location(ast.Expr(call), call)
 
 
-def is_placeholder(value: object) -> bool:
-    return type(value) is str and value == _PLACEHOLDER
-
-
 def bound(code: CodeType, hooks: object) -> CodeType:
     """`code`, with the real hooks in place of the placeholder."""
-    constants = tuple(
-        bound(value, hooks) if isinstance(value, CodeType) else hooks if is_placeholder(value) else value
-        for value in code.co_consts
-    )
-    return code.replace(co_consts=constants)
+    constants = None
+    for index, value in enumerate(code.co_consts):
+        new = bound(value, hooks) if type(value) is CodeType else hooks if value == PLACEHOLDER else value
+        if new is not value:
+            constants = constants or list(code.co_consts)
+            constants[index] = new
+    return code.replace(co_consts=tuple(constants)) if constants else code

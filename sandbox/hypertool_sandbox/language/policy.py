@@ -12,23 +12,33 @@ from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from hypertool_sandbox.language import attributes
 from hypertool_sandbox.language.hooks import hook, placed, statement
+from hypertool_sandbox.language.survey import CODE_FIELDS, Node, Survey
 from hypertool_sandbox.protocol import Failure
 
-_ORDINARY = frozenset(
-    """
+_ORDINARY_NAMES = """
     Module Expression FunctionDef AsyncFunctionDef Lambda arguments arg Return Delete Assign AnnAssign TypeAlias
     TypeVar ParamSpec TypeVarTuple For AsyncFor While If With AsyncWith withitem Raise Try TryStar Assert Global
     Nonlocal Expr Pass Break Continue BoolOp NamedExpr BinOp UnaryOp IfExp Dict Set ListComp SetComp DictComp
     GeneratorExp comprehension Yield YieldFrom Compare Call keyword FormattedValue JoinedStr Subscript Starred List
-    Tuple Slice match_case MatchSingleton MatchSequence MatchStar MatchAs MatchOr
-    """.split()  # noqa: SIM905
-)
-_LEAVES = (ast.Constant, ast.expr_context, ast.operator, ast.unaryop, ast.boolop, ast.cmpop)
+    Tuple Slice match_case MatchSingleton MatchSequence MatchStar MatchAs MatchOr Constant
+"""
+_ORDINARY = frozenset(getattr(ast, name) for name in _ORDINARY_NAMES.split() if hasattr(ast, name))
+_ORDINARY_IF_NAMES_ARE = _ORDINARY | {ast.Name, ast.Attribute, ast.AugAssign, ast.ClassDef}
 _NARROW_EXCEPTIONS = frozenset(
     name
     for name, kind in vars(builtins).items()
     if isinstance(kind, type) and issubclass(kind, Exception) and not issubclass(MemoryError, kind)
 )
+
+
+def needs_no_change(survey: Survey) -> bool:
+    """Whether the policy would pass a block exactly as it is, which spares a walk over it."""
+    return (
+        _ORDINARY_IF_NAMES_ARE.issuperset(survey.by_kind)
+        and attributes.FORBIDDEN.isdisjoint(survey.loads)
+        and attributes.FORBIDDEN.isdisjoint(survey.assigned)
+        and all(attributes.is_plain(node.attr) for node in survey.all(ast.Attribute))
+    )
 
 
 class Policy(RestrictingNodeTransformer):
@@ -42,10 +52,18 @@ class Policy(RestrictingNodeTransformer):
     def error(self, node: ast.AST, info: str) -> None:
         self.problems.append(Failure("PolicyError", info, getattr(node, "lineno", None)))
 
-    def visit(self, node: ast.AST) -> Any:
-        if type(node).__name__ in _ORDINARY:
-            return self.node_contents_visit(node)
-        return node if isinstance(node, _LEAVES) else super().visit(node)
+    def visit(self, node: Any) -> Any:
+        return self.node_contents_visit(node) if type(node) in _ORDINARY else super().visit(node)
+
+    def node_contents_visit(self, node: Node) -> Node:
+        for field in CODE_FIELDS[type(node)]:
+            value = getattr(node, field, None)
+            if type(value) is list:
+                visited = [self.visit(item) if type(item) in CODE_FIELDS else item for item in value]
+                value[:] = [each for item in visited for each in (item if type(item) is list else (item,))]
+            elif type(value) in CODE_FIELDS:
+                setattr(node, field, self.visit(value))
+        return node
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         if node.id in attributes.FORBIDDEN:

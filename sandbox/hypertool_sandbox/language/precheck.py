@@ -32,6 +32,8 @@ class Precheck:
     def run(self) -> dict[ast.expr, list[str] | None]:
         """Defines the tools that the block calls by bare names. Returns where it names tools, for `ReadAhead`."""
         survey, namespace = self._survey, self._namespace
+        if not survey.loads and not survey.imported:
+            return {}
         missing = [name for name in survey.loads if namespace.get(name) is MISSING and name not in _IMPLICIT]
         unknown = [name for name in missing if not survey.rebinds(name) and name not in survey.imported]
         called = {call.func.id for call in survey.all(ast.Call) if isinstance(call.func, ast.Name)}
@@ -62,7 +64,7 @@ class Precheck:
         return next((use for use in uses if self._is_exposed(use, error)), None)
 
     def _undefined(self, names: list[str], advice: dict[str, str]) -> Iterator[Failure]:
-        known = [*self._namespace.names(), *filter(None, self._survey.assigned), *self._survey.defined]
+        known = [*self._namespace.names(), *self._survey.assigned, *self._survey.defined]
         for name in names:
             if use := self._first_exposed(name, "NameError"):
                 hint = for_unknown_name(name, known, self._namespace.modules, advice.get(name))
@@ -89,12 +91,14 @@ class Precheck:
 
     def _sites(self, unknown: list[str]) -> Iterator[Site]:
         for name, uses in self._survey.loads.items():
+            if name in self._survey.assigned:
+                continue
             thing = self._namespace.known_value(name, self._survey)
             if isinstance(thing, Server):
                 yield from filter(None, (self._server_site(thing, use) for use in uses))
             elif isinstance(thing, Tool) or name in unknown:
                 yield from (self._site([name_of(thing) if thing is not MISSING else name], use) for use in uses)
-            elif any(thing is caller for caller in self._namespace.generic_callers):
+            elif self._namespace.is_generic_caller(thing):
                 yield from filter(None, map(self._generic_site, uses))
 
     def _server_site(self, server: Server, use: ast.Name) -> Site | None:

@@ -2,46 +2,53 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 Node = TypeVar("Node", bound=ast.AST)
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_NAMED_BINDERS = ("ExceptHandler", "MatchAs", "MatchStar", "TypeVar", "TypeVarTuple", "ParamSpec")
+
+_NO_CODE_IN = frozenset({"arg", "asname", "attr", "conversion", "ctx", "id", "kind", "op", "ops", "type_comment"})
+# Every block is walked, so fields that can hold no code are left out, and Python's own slower walkers aren't used.
+CODE_FIELDS: dict[type, tuple[str, ...]] = {
+    kind: tuple(field for field in kind._fields if field not in _NO_CODE_IN)
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST)
+} | {ast.Constant: ()}
+_DEFINERS = frozenset({ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef})
+_OTHER_BINDERS = {
+    getattr(ast, kind, None): field
+    for field, kinds in (
+        ("arg", "arg"),
+        ("rest", "MatchMapping"),
+        ("name", "ExceptHandler MatchAs MatchStar TypeVar TypeVarTuple ParamSpec"),
+    )
+    for kind in kinds.split()
+}
 
 
 class Survey:
     """Scopes are not told apart: a name bound anywhere counts as bound everywhere, which is the safe side."""
 
-    def __init__(self, tree: ast.Module) -> None:
+    def __init__(self, tree: ast.AST) -> None:
         self.parent: dict[ast.AST, ast.AST] = {}
-        self._by_kind: defaultdict[str, list[Any]] = defaultdict(list)
-        nodes: list[ast.AST] = [tree]
-        for node in nodes:
-            self._by_kind[type(node).__name__].append(node)
-            for field in node._fields:
-                value = getattr(node, field, None)
-                for child in value if type(value) is list else (value,):
-                    if field != "ctx" and isinstance(child, ast.AST):
-                        self.parent[child] = node
-                        nodes.append(child)
-
-        self.loads: defaultdict[str, list[ast.Name]] = defaultdict(list)
-        self.assigned = {argument.arg for argument in self.all(ast.arg)}
+        self.by_kind: dict[type, list[Any]] = defaultdict(list)
+        self.loads: dict[str, list[ast.Name]] = defaultdict(list)
+        self.assigned: set[str] = set()
+        self.defined: set[str] = set()
+        self.imported: dict[str, str] = {}  # A name, and the dotted path that it stands for.
+        self._walk(tree)
         for name in self.all(ast.Name):
-            if isinstance(name.ctx, ast.Load):
+            if type(name.ctx) is ast.Load:
                 self.loads[name.id].append(name)
             else:
                 self.assigned.add(name.id)
-        self.assigned.update(node.name for kind in _NAMED_BINDERS for node in self._by_kind.get(kind, ()))
-        self.assigned.update(pattern.rest for pattern in self.all(ast.MatchMapping) if pattern.rest)
-        self.defined = {
-            node.name
-            for kind in ("FunctionDef", "AsyncFunctionDef", "ClassDef")
-            for node in self._by_kind.get(kind, ())
-        }
-        self.imported: dict[str, str] = {}  # A name, and the dotted path that it stands for.
+        for kind, nodes in self.by_kind.items():
+            if kind in _DEFINERS:
+                self.defined.update([node.name for node in nodes])
+            elif kind in _OTHER_BINDERS:
+                self.assigned.update(filter(None, [getattr(node, _OTHER_BINDERS[kind]) for node in nodes]))
         for alias in self.all(ast.alias):
             statement, top = self.parent[alias], alias.name.partition(".")[0]
             if isinstance(statement, ast.ImportFrom):
@@ -49,8 +56,20 @@ class Survey:
             else:
                 self.imported[alias.asname or top] = alias.name if alias.asname else top
 
-    def all(self, kind: type[Node]) -> list[Node]:
-        return self._by_kind.get(kind.__name__, [])
+    def _walk(self, tree: ast.AST) -> None:
+        parent, by_kind, nodes = self.parent, self.by_kind, [tree]
+        for node in nodes:
+            kind = type(node)
+            by_kind[kind].append(node)
+            for field in CODE_FIELDS[kind]:
+                value = getattr(node, field)
+                for child in value if type(value) is list else (value,):
+                    if type(child) in CODE_FIELDS:
+                        parent[child] = node
+                        nodes.append(child)
+
+    def all(self, kind: type[Node]) -> Sequence[Node]:
+        return self.by_kind.get(kind, ())
 
     def rebinds(self, name: str) -> bool:
         return name in self.assigned or name in self.defined
@@ -63,4 +82,7 @@ class Survey:
 
     def scope(self, node: ast.AST) -> ast.AST | None:
         """The function or class that `node` is in."""
-        return next((above for above, _ in self.ancestors(node) if isinstance(above, (*FUNCTIONS, ast.ClassDef))), None)
+        above = self.parent.get(node)
+        while above and type(above) not in _DEFINERS and type(above) is not ast.Lambda:
+            above = self.parent.get(above)
+        return above

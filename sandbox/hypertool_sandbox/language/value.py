@@ -2,7 +2,7 @@
 
 import ast
 
-from hypertool_sandbox.language.hooks import hook, placed, statement
+from hypertool_sandbox.language.hooks import hook, moved, placed, statement
 from hypertool_sandbox.language.survey import COMPREHENSIONS, FUNCTIONS, Survey
 
 # No block can spell these names.
@@ -38,7 +38,7 @@ def keep_final_expression(tree: ast.Module) -> ast.expr | None:
     last = tree.body[-1]
     if not isinstance(last, ast.Expr):
         return None
-    tree.body[-1] = ast.copy_location(ast.Assign([placed(ast.Name(FINAL, ast.Store()), last)], last.value), last)
+    tree.body[-1] = moved(ast.Assign([moved(ast.Name(FINAL, ast.Store()), last)], last.value), last)
     expression = last.value.value if isinstance(last.value, ast.Await) else last.value
     return expression.func if isinstance(expression, ast.Call) else None
 
@@ -58,7 +58,7 @@ def wrap_in_function(tree: ast.Module, survey: Survey) -> None:
     for declaration in survey.all(ast.Global):
         if survey.scope(declaration) is None:
             declaration.names = [BODY]  # Declared again after a use, it would be an error.
-    names = sorted(filter(None, {FINAL, *survey.assigned, *survey.defined, *survey.imported}))
+    names = sorted({FINAL, *survey.assigned, *survey.defined, *survey.imported})
     first, last = tree.body[0], tree.body[-1]
     function = ast.parse(f"{'async ' * _awaits(survey)}def block(): pass").body[0]
     assert isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef)

@@ -26,6 +26,7 @@ from hypertool_sandbox.protocol import Reply, Request
 
 Task = asyncio.Task[Any]
 _LEFT_OVER = "left over"
+_PLAIN = frozenset({dict, list, str, int, float, bool, type(None)})
 _started_in_run: ContextVar[list[Task]] = ContextVar("started_in_run")
 
 
@@ -34,7 +35,7 @@ async def _given(value: Any) -> Any:
 
 
 def awaitable(value: Any) -> Any:
-    return value if inspect.isawaitable(value) else _given(value)
+    return _given(value) if type(value) in _PLAIN or not inspect.isawaitable(value) else value
 
 
 async def _awaited(value: Any) -> Any:
@@ -224,7 +225,7 @@ class Loop:
 
     def ask(self, request: Request) -> Reply:
         """Sends a request and waits for its reply, while other tasks go on."""
-        if getcurrent().parent is None:
+        if getcurrent().parent is None or (self.is_alone() and not self._ready and not self._timers):
             replies: list[Reply] = []
             self._link.send(request, replies.append)
             while not replies:
