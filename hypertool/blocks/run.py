@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -190,7 +191,8 @@ class BlockRun:
 
     async def _call(self, request: Call, attempt: Attempt) -> None:
         try:
-            self._reply(request.id, await self._path.call(attempt, request.args, raw=request.form == "raw"))
+            reply = partial(self._reply, request.id)
+            await self._path.call(attempt, request.args, raw=request.form == "raw", hand_over=reply)
         except CallError as error:
             if not self._done:
                 self._worker.send(Reply(request.id, _NO_CONTENT, error.failure))

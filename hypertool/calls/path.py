@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,7 @@ from hypertool.outcome import Call, Progress
 from hypertool.sources.base import CallContext, Result, text_result
 from hypertool_sandbox.protocol import Content, encode
 
+HandOver = Callable[[bytes], None] | None
 _LONGEST_ERROR = 20_000
 _MAY_HAVE_HAPPENED = "The write may have taken effect. Check before you try it again."
 
@@ -54,15 +55,20 @@ class CallPath:
         )
         return attempt
 
-    async def call(self, attempt: Attempt, args: Sequence[Any] = (), *, raw: bool = False) -> bytes:
-        """The encoded `Content` for the block. Raises `CallError` or `StopBlock`."""
+    async def call(
+        self, attempt: Attempt, args: Sequence[Any] = (), *, raw: bool = False, hand_over: HandOver = None
+    ) -> bytes:
+        """The encoded `Content` for the block. Raises `CallError` or `StopBlock`.
+
+        `hand_over` gets the content before the bookkeeping is done, so that a block can go on meanwhile.
+        """
         call, started = attempt.call, time.perf_counter()
         result: Result | None = None
         error_kind = None
         try:
             self._listeners.emit(CallStarted(call))
             result = await self._fetch(attempt, args)
-            return self._deliver(attempt, result, raw)
+            return self._deliver(attempt, result, raw, hand_over)
         except CallError as error:
             error_kind = error.failure.type
             call.error = str(error)
@@ -127,12 +133,14 @@ class CallPath:
         self._listeners.emit(CallProgressed(call, progress, total, message))
         self._caller.report(Progress(call.tool, progress, total, message))
 
-    def _deliver(self, attempt: Attempt, result: Result, raw: bool) -> bytes:
+    def _deliver(self, attempt: Attempt, result: Result, raw: bool, hand_over: HandOver) -> bytes:
         tool, call = attempt.tool, attempt.call
         is_new = call.status != "reused"
         call.error = (results.error_text(tool, result) or "")[:_LONGEST_ERROR] or None
         content = results.content_of(tool, result)
         encoded = encode(Content([result]) if raw else content)
+        if hand_over and (raw or not call.error):
+            hand_over(encoded)
         if call.error is None:
             self._inspect(attempt, result, content)
         elif is_new:

@@ -63,6 +63,7 @@ class Launcher:
 class ForkLauncher(Launcher):
     def __init__(self, options: Options, reaper: Reaper) -> None:
         super().__init__(options, reaper)
+        self._inbox = memoryview(bytearray(1 << 18))  # One for all workers: each read is used up at once.
         self._start_template()
 
     def _start_template(self) -> None:
@@ -92,7 +93,7 @@ class ForkLauncher(Launcher):
                 self._end_template()
                 self._start_template()
                 socket.send_fds(self._control, [b"fork"], [theirs.fileno()])
-        worker.process = forked = _Forked(worker, self._control)
+        worker.process = forked = _Forked(worker, self._control, self._inbox)
         await asyncio.get_running_loop().connect_accepted_socket(lambda: forked, ours)
 
     async def close(self) -> None:
@@ -100,9 +101,9 @@ class ForkLauncher(Launcher):
         await super().close()
 
 
-class _Forked(asyncio.Protocol):
-    def __init__(self, worker: Worker, control: socket.socket) -> None:
-        self._worker, self._control = worker, control
+class _Forked(asyncio.BufferedProtocol):
+    def __init__(self, worker: Worker, control: socket.socket, inbox: memoryview) -> None:
+        self._worker, self._control, self._inbox = worker, control, inbox
         self._transport: asyncio.Transport | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -110,8 +111,11 @@ class _Forked(asyncio.Protocol):
         if not self._worker.alive:
             self._transport.abort()
 
-    def data_received(self, data: bytes) -> None:
-        self._worker.received(data)
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._inbox
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._worker.received(self._inbox[:nbytes])
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._worker.end()

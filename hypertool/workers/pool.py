@@ -15,6 +15,7 @@ from hypertool_sandbox.protocol import Options
 
 CAN_FORK = sys.platform == "linux"
 _START_SECONDS = 120
+_SPARE_DELAY = 0.003
 _FRAME_OVERHEAD = 16 << 20
 
 
@@ -48,6 +49,7 @@ class Pool:
         self._launcher = (ForkLauncher if CAN_FORK else SpawnLauncher)(worker_options(settings), reaper)
         self._workers: set[Worker] = set()
         self._spare: asyncio.Task[Worker] | None = None
+        self._wanted = asyncio.Event()
         self._closed = False
 
     async def start(self) -> None:
@@ -57,12 +59,21 @@ class Pool:
 
     async def take(self) -> Worker:
         """A worker that has run nothing. It serves one session, and is never handed on."""
-        spare, self._spare = self._spare, asyncio.create_task(self._new())
+        self._wanted.set()
+        self._wanted = asyncio.Event()
+        spare, self._spare = self._spare, asyncio.create_task(self._new_spare(self._wanted))
         self._spare.add_done_callback(lambda task: task.cancelled() or task.exception())
         if spare:
             with suppress(ConfigError):
                 if (worker := await spare).alive:
                     return worker
+        return await self._new()
+
+    async def _new_spare(self, wanted: asyncio.Event) -> Worker:
+        """Waits a moment unless it is wanted, so that the fork doesn't compete with a session's first block."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SPARE_DELAY):
+                await wanted.wait()
         return await self._new()
 
     async def _new(self) -> Worker:

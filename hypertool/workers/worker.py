@@ -58,7 +58,7 @@ class Worker:
             if self.occupant:
                 self.occupant.on_death(cause)
 
-    def received(self, data: bytes) -> None:
+    def received(self, data: bytes | memoryview) -> None:
         buffer = self._buffer
         buffer += data
         while self.alive and len(buffer) >= HEADER.size:

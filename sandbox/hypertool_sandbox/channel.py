@@ -12,7 +12,7 @@ import msgspec
 from hypertool_sandbox.protocol import HEADER, FromHost, Message, Stop, frame
 
 _decode = msgspec.json.Decoder(FromHost).decode
-_CHUNK = 1 << 18
+_CHUNK = 1 << 16  # A larger buffer would be mapped and unmapped for every read.
 
 
 class Channel(Protocol):

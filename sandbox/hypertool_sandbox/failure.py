@@ -3,6 +3,7 @@
 import ast
 import json
 import linecache
+import sys
 from collections.abc import Sized
 from itertools import islice
 from types import TracebackType
@@ -143,6 +144,8 @@ class Autopsy:
                 return value
             case ast.Name(id=name):
                 value = self._steps[-1].tb_frame.f_locals.get(name, MISSING)
+                if sys.version_info >= (3, 12) and (loop := self._inlined_loop(node)):
+                    return self._failing_item(loop)
                 return self._namespace.get(name) if value is MISSING else value
             case ast.Subscript(value=container, slice=key) | ast.Call(func=ast.Attribute(container, "get"), args=[key]):
                 held, index = self._peek(container), self._peek(key)
@@ -157,6 +160,23 @@ class Autopsy:
             case ast.Attribute(attr=name) if self._namespace.is_tool(node):
                 return Tool(self._gateway, *ast.unparse(node).split("."))
         return MISSING
+
+    def _inlined_loop(self, name: ast.Name) -> ast.comprehension | None:
+        """From Python 3.12, an error unwinds a comprehension's variables before anyone can look at them."""
+        for node in ast.walk(self._tree):
+            if isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp) and name in ast.walk(node):
+                for loop in node.generators:
+                    if ast.unparse(loop.target) == name.id and name not in ast.walk(loop.iter):
+                        return loop
+        return None
+
+    def _failing_item(self, loop: ast.comprehension) -> Any:
+        items = self._peek(loop.iter)
+        if type(items) not in (list, tuple, dict, str):
+            return MISSING
+        key = self._cause.args[0] if isinstance(self._cause, KeyError) else MISSING
+        lacking = (item for item in items if isinstance(item, dict) and key not in item)
+        return next(iter(items) if key is MISSING else lacking, MISSING)
 
     def _hidden(self, node: ast.expr) -> str | None:
         if not isinstance(node, ast.Name):

@@ -27,7 +27,7 @@ from hypertool_sandbox.link import Link
 from hypertool_sandbox.namespace import MISSING, Namespace
 from hypertool_sandbox.output import Output
 from hypertool_sandbox.plain import TooDeep, TooLarge, ValueConverter
-from hypertool_sandbox.protocol import Done, Failure, Options, Run, past_limit
+from hypertool_sandbox.protocol import Done, Failure, Options, Run, frame, past_limit
 from hypertool_sandbox.tasks.helpers import asyncio_helpers, parallel_on
 from hypertool_sandbox.tasks.loop import Loop, awaitable
 from hypertool_sandbox.tools import Gateway
@@ -90,6 +90,11 @@ class Interpreter:
         warnings.showwarning = lambda *_args, **_kwargs: None
         sys.setrecursionlimit(1050)  # Python's usual depth, on top of our own frames.
         self._loop.install()
+
+    def warm_up(self) -> None:
+        """Runs a block of our own, so that a spare has copied the pages that the first real one will write to."""
+        frame(self.run(Run("[str(n + 1) for n in range(2)]", {}, [])))
+        self._blocks -= 1
 
     def keep_result(self) -> None:
         self._namespace.variables["last_result"] = self._last_value

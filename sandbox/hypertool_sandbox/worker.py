@@ -32,7 +32,9 @@ class Worker:
             random.seed()
             if numpy_random := sys.modules.get("numpy.random"):
                 numpy_random.seed()
-            channel.send(Ready(os.getpid(), *self._walls.raise_and_prove()))
+            ready = Ready(os.getpid(), *self._walls.raise_and_prove())
+            interpreter.warm_up()
+            channel.send(ready)
             while True:
                 message = channel.receive(None)
                 if isinstance(message, Run):

@@ -62,6 +62,9 @@ class Shapes:
     def learn(self, tool: Tool, arguments: dict[str, Any], content: Content) -> list[str]:
         """Returns what the model should be told about this result."""
         known = self._known(tool)
+        only = content.parts[0] if len(content.parts) == 1 else ""
+        if type(only) in (int, float, bool) and known.results and known.shape == shape_of(only):
+            return []  # The quickest of calls stay quick.
         shape = _sampled_shape(content, {value for value in _leaves(arguments) if isinstance(value, str)})
         varies = known.varies or _chooses_shape(arguments) or barely_overlap(_record(known.shape), _record(shape))
         merged = merge(known.shape, shape)
