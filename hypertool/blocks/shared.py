@@ -42,13 +42,13 @@ class Shared:
 
     async def start(self) -> None:
         """Whether or not this succeeds, `close` ends what it started."""
+        self._started.enter_context(masked_logs(self.config.mask))
         reaper = Reaper()
         self._started.push_async_callback(asyncio.to_thread, reaper.close)
         self.pool = Pool(self.config.settings, reaper)
         self._started.push_async_callback(self.pool.close)
         self.servers += sources_for(self.config, reaper)
         self._started.push_async_callback(_close_all, self.servers)
-        self._started.enter_context(masked_logs(self.config.mask))
         self._starts = [asyncio.create_task(source.start()) for source in self.servers]
         checking = asyncio.create_task(self._check_rules())
         for task in (*self._starts, checking):

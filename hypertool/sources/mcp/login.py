@@ -44,8 +44,9 @@ async def log_in(
         await authorize_in_browser(oauth.user_auth(server, issuer), challenge, open_url=open_url)
     except PreRegistrationRequiredError as error:
         raise LoginFailed(
-            f"{error.issuer} doesn't let clients register themselves. Register one there, and add it to the entry of "
-            f'{name}: "oauth": {{"clientId": "...", "clientSecret": "...", "callbackPort": 8765}}'
+            f"The login to {name} failed: {error.issuer} doesn't let clients register themselves. If the server takes "
+            'a key, put that in its "headers". Otherwise register a client there, and add it to the same entry: '
+            '"oauth": {"clientId": "...", "clientSecret": "...", "callbackPort": 8765}'
         ) from None
     except OAuthError as error:
         if not challenge and error.reason == "metadata_not_found":
