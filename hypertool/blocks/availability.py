@@ -7,7 +7,6 @@ host never parses a block: it only looks for names in its text, where a false ma
 import asyncio
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 
 from hypertool.catalog.names import identifier
 from hypertool.fold.outcome import Report
@@ -22,7 +21,7 @@ def _mentions(code: str, name: str) -> bool:
     return bool(re.search(rf"(?<!\w)(?:{spellings})(?:_\d*)?(?!\w)", code))
 
 
-async def catch_up(servers: Sequence[Source], code: str, seconds: float) -> list[Source]:
+async def catch_up(servers: Sequence[Source], code: str, seconds: float, stop: asyncio.Event) -> list[Source]:
     """Returns the servers that are behind and that `code` doesn't name."""
     behind = [source for source in servers if source.is_behind]
     if not behind:
@@ -36,14 +35,20 @@ async def catch_up(servers: Sequence[Source], code: str, seconds: float) -> list
         if _mentions(code, source.name) or (is_open and not names_one and source.problem in (None, STARTING))
     ]
     unnamed = [source for source in behind if source not in needed]
-    await asyncio.gather(wait_for(needed, seconds), *(source.catch_up(needed=False) for source in unnamed))
+    await asyncio.gather(wait_for(needed, seconds, stop), *(source.catch_up(needed=False) for source in unnamed))
     return unnamed
 
 
-async def wait_for(servers: Sequence[Source], seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await asyncio.gather(*(source.catch_up(needed=True) for source in servers if source.is_behind))
+async def wait_for(servers: Sequence[Source], seconds: float, stop: asyncio.Event) -> None:
+    async def all_caught_up() -> None:
+        await asyncio.gather(*(source.catch_up(needed=True) for source in servers if source.is_behind))
+
+    waits = [asyncio.create_task(all_caught_up()), asyncio.create_task(stop.wait())]
+    try:
+        await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()
 
 
 def was_refused_for_a_name(report: Report) -> bool:

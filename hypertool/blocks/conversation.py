@@ -25,6 +25,7 @@ from hypertool_sandbox.plain import sendable
 from hypertool_sandbox.protocol import Done, Failure, KeepResult, Run, past_limit
 
 _CANCELLED = Failure("Cancelled", "The block was cancelled.")
+_CLOSED = Failure("Cancelled", "The session was closed.")
 
 
 class Conversation:
@@ -41,7 +42,7 @@ class Conversation:
         self._catalog: Catalog | None = None
         self._journal = Journal()
         self._restarts_seen: dict[Source, int] = {}
-        self._turn = asyncio.Lock()
+        self._turn, self._closing = asyncio.Lock(), asyncio.Event()
         self._worker: Worker | None = None
         self._worker_knows: Catalog | None = None
         self._running: BlockRun | None = None
@@ -83,16 +84,16 @@ class Conversation:
         if self.closed:
             raise RuntimeError("This session is closed.")
         limits = self.shared.config.settings.limits
+        failure, servers = _unfit(code, limits.max_code), self.shared.servers
+        unnamed = [] if failure else await availability.catch_up(servers, code, limits.timeout, self._closing)
         self.listeners.emit(BlockStarted(sendable(code), variables, reuse))
-        if failure := _unfit(code, limits.max_code):
+        if failure:
             return self._conclude(Report(Done(error=failure, started=False)))
         notes = [VARIABLES_LOST] if self._worker and not self._worker.alive else []
-        servers = self.shared.servers
-        unnamed = await availability.catch_up(servers, code, limits.timeout)
         catalog = self.catalog()
         report = await self._run(code, variables, reuse, catalog)
         if unnamed and availability.was_refused_for_a_name(report):  # It may be a bare name of one of their tools.
-            await availability.wait_for(unnamed, limits.timeout)
+            await availability.wait_for(unnamed, limits.timeout, self._closing)
             if self.catalog() is not catalog:
                 report = await self._run(code, variables, reuse, self.catalog())
         notes += availability.restarts(report, self._restarts_seen)
@@ -101,6 +102,8 @@ class Conversation:
 
     async def _run(self, code: str, variables: dict[str, Any], reuse: bool, catalog: Catalog) -> Report:
         limits = self.shared.config.settings.limits
+        if self.closed:
+            return Report(Done(error=_CLOSED, started=False))
         try:
             worker = await self._live_worker()
         except ConfigError as error:
@@ -145,8 +148,9 @@ class Conversation:
 
     async def close(self) -> None:
         self.closed = True
+        self._closing.set()
         if self._running:
-            self._running.stop(Failure("Cancelled", "The session was closed."), at_once=True)
+            self._running.stop(_CLOSED, at_once=True)
         if self._worker:
             self._worker.end()
         await self.reset()

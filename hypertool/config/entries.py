@@ -13,8 +13,13 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, NonNegativ
 from hypertool.config.model import OAuthClient, RemoteServer, StdioServer, ToolFilter
 from hypertool.config.variables import Unusable, Variables
 
-# People write `"PORT": 8080` and `"DEBUG": true`.
-Text = Annotated[str, BeforeValidator(lambda value: json.dumps(value) if isinstance(value, int | float) else value)]
+
+def _as_text(value: Any) -> Any:
+    """People write `"PORT": 8080` and `"DEBUG": true`, and put a `Path` in a dict."""
+    return json.dumps(value) if isinstance(value, int | float) else str(value) if isinstance(value, Path) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
 Words = Annotated[list[str], BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)]
 
 _REMOTE = {"http", "streamablehttp", "sse", "remote"}
@@ -41,12 +46,12 @@ class Entry(BaseModel):
     type: str = _spelt("type", "transportType", "transport", default="")
     enabled: bool = True
     disabled: bool = False
-    command: str = ""
+    command: Text = ""
     args: list[Text] = []
     env: dict[str, Text | None] = _spelt("env", "environment", default={})
-    env_file: str | None = _spelt("envFile", "env_file")
+    env_file: Text | None = _spelt("envFile", "env_file")
     env_vars: list[str | dict[str, Any]] = []
-    cwd: str | None = None
+    cwd: Text | None = None
     url: str = _spelt("httpUrl", "url", "serverUrl", default="")
     headers: dict[str, Text] = _spelt("headers", "http_headers", default={})
     env_http_headers: dict[str, str] = {}

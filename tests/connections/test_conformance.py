@@ -46,6 +46,7 @@ def calls_to(tools, given):
     schemas = {tool.name: tool.input_schema for tool in tools}
     if "json_schema_echo" in schemas:
         return [("json_schema_echo", {"schema": schemas["json_schema_2020_12_tool"]})]
+    schemas.pop("lookup_user", None)  # Its scenario only lists it, and takes no calls.
     return [
         (name, {key: SAMPLES.get(schema["properties"][key].get("type"), "text") for key in schema.get("required", ())})
         for name, schema in schemas.items()

@@ -1,5 +1,6 @@
 """Servers that are dead, slow, noisy or malformed."""
 
+import asyncio
 import os
 import signal
 import socket
@@ -241,3 +242,13 @@ def test_what_is_not_retried(remote, tool, code, status):
     outcome, times = refusals(remote, f"odd.{tool}(status={code})")
     assert (outcome.calls[0].status, len(times)) == (status, 1)
     assert f"HTTP {code}" in outcome.text
+
+
+@pytest.mark.anyio
+async def test_closing_does_not_wait_for_a_block_that_waits_for_a_server(odd):
+    hypertool = odd.hypertool(settings={"servers": {"odd": {"start_timeout": 1000}}}, wait_for="never")
+    hypertool._shared.start_wait = 0
+    async with hypertool:
+        waiting = asyncio.create_task(hypertool.execute("odd.echo()"))
+        await asyncio.sleep(0.1)
+    assert (await waiting).error.message == "The session was closed."

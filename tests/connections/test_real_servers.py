@@ -106,7 +106,8 @@ def everything(request):
         port = free.getsockname()[1]
     mode, path = ("sse", "sse") if request.param == "sse" else ("streamableHttp", "mcp")
     command, quiet = ["node", *LOOPBACK_ONLY, *entry["args"], mode], subprocess.DEVNULL
-    with subprocess.Popen(command, env={"PATH": os.environ["PATH"], "PORT": str(port)}, stdout=quiet) as process:
+    environment = {"PATH": os.environ["PATH"], "PORT": str(port)}
+    with subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet) as process:
         try:
             eventually(lambda: is_listening(port))
             yield request.param, {"url": f"http://127.0.0.1:{port}/{path}"}

@@ -16,7 +16,6 @@ from weakref import WeakValueDictionary
 
 import anyio
 from mcp import ClientSession, types
-from mcp.client.oauth import OAuthError
 from mcp.client.subscriptions import listen
 from mcp.shared import inbound
 from mcp.shared.dispatcher import CallOptions
@@ -44,7 +43,7 @@ class Connection:
         self.transport, self._name, self._on_tools_changed = transport, name, on_tools_changed
         self.ended = asyncio.Event()  # Set it to end the connection.
         self._ids = itertools.count(_FIRST_ID)
-        self._calls: set[CallContext] = set()
+        self._calls: dict[CallContext, None] = {}
         self._given_up: WeakValueDictionary[object, asyncio.Event] = WeakValueDictionary()
         self._chores: set[asyncio.Task[None]] = set()
 
@@ -116,7 +115,7 @@ class Connection:
         self, method: str, params: dict[str, Any], context: CallContext, headers: dict[str, str] | None = None
     ) -> dict[str, Any]:
         """A request on a block's behalf, with as many rounds as the server's questions take."""
-        self._calls.add(context)
+        self._calls[context] = None
         token = _current_call.set(context)
         try:
             more: dict[str, Any] = {}
@@ -131,7 +130,7 @@ class Connection:
             raise (Unanswered(str(error), transient=True) if more else error) from None
         finally:
             _current_call.reset(token)
-            self._calls.discard(context)
+            del self._calls[context]
 
     async def _inputs_for(self, result: dict[str, Any], context: CallContext) -> dict[str, Any]:
         answers = {}
@@ -167,8 +166,6 @@ class Connection:
             self._give_up(number, context)
             raise
         except MCPError as error:
-            if isinstance(error, OAuthError):
-                raise
             if isinstance(error.data, CallError):
                 raise error.data from None
             if not (isinstance(error, ConnectionClosedError) or error.message == "Connection closed"):

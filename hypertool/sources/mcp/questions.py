@@ -14,26 +14,25 @@ async def answer(server: str, request: dict[str, Any], calls: Collection[CallCon
     calls = list(calls)
     if not calls:
         return {"action": "decline"}
-    first = calls[0]
-    if any(call.user != first.user for call in calls):
+    latest = calls[-1]
+    if any(call.user != latest.user for call in calls):
         why = "calls of several sessions were running, and the server didn't say which it meant. Try again"
         for call in calls:
             call.note(f"A question from {server} to a user was declined: {why}.")
         return {"action": "decline"}
-    if not first.elicit:
+    if not latest.elicit:
         asked = " ".join(filter(None, [repr(str(request.get("message"))[:500]), request.get("url")]))
-        for call in calls if len(calls) == 1 else ():
+        asked = asked if len(calls) == 1 else "a question"  # It may be another session's.
+        for call in calls:
             call.note(f"{server} asked the user {asked}. There is nobody to ask here, so that was declined.")
-        for call in calls if len(calls) > 1 else ():
-            call.note(f"{server} had a question for the user. There is nobody to ask here, so that was declined.")
         return {"action": "decline"}
     with ExitStack() as pauses:
         for call in calls:
             pauses.enter_context(call.paused())
-        result = await first.elicit(request)
+        result = await latest.elicit(request)
     try:
         ElicitResult.model_validate(result)
     except ValueError:
-        first.note(f"The answer to a question from {server} doesn't fit a form, so the question was cancelled.")
+        latest.note(f"The answer to a question from {server} doesn't fit a form, so the question was cancelled.")
         return {"action": "cancel"}
     return result
