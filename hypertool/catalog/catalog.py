@@ -1,17 +1,19 @@
 """A session's tools by name. A catalogue never changes: when a source does, a new one is built."""
 
+import logging
 from collections.abc import Sequence
 from functools import cached_property
 from heapq import nlargest
+from itertools import chain
 
-from hypertool.catalog.names import nearest, python_names
+from hypertool.catalog.names import identifier, nearest, python_names
 from hypertool.catalog.search import Index
 from hypertool.catalog.shelf import shelf_for
 from hypertool.catalog.signatures import signature
 from hypertool.catalog.tool import Tool
-from hypertool.config.model import Policy, Settings
+from hypertool.config.model import Policy, Settings, matches
 from hypertool.errors import NotSent
-from hypertool.sources.base import LIST_RESOURCES, READ_RESOURCE, Source
+from hypertool.sources.base import LIST_RESOURCES, READ_RESOURCE, STARTING, Source
 from hypertool_sandbox.names import BUILTINS, HELPERS, TOP_MODULES
 
 _NOT_FOR_SERVERS = BUILTINS | {*HELPERS, "result"}
@@ -28,6 +30,21 @@ class Catalog:
         self._shelves = {source.name: shelf_for(source, names[source.name], settings, tighter) for source in sources}
         self._not_for_tools = _NOT_FOR_SERVERS | TOP_MODULES | {*self.servers, *settings.modules}
         self.descriptions: dict[int, str] = {}  # Of `execute`, by budget.
+        if tighter and not any(source.problem == STARTING for source in sources):
+            self.warn_of_idle_rules(tighter, "a session's policy")
+
+    def warn_of_idle_rules(self, policy: Policy, place: str) -> None:
+        """A misspelt rule would otherwise protect nothing, in silence."""
+        resources = [
+            self.resource_tool(server, info.name) for server in self.servers for info in (LIST_RESOURCES, READ_RESOURCE)
+        ]
+        for kind, patterns in (("deny", policy.deny), ("ask", policy.ask), ("allow", policy.allow)):
+            for pattern in patterns:
+                tools = chain(resources, self.all_tools)
+                if pattern != "*" and not any(matches([pattern], tool.spellings) for tool in tools):
+                    logging.getLogger("hypertool").warning(
+                        "The rule %r in %s.%s matches no tool.", pattern, place, kind
+                    )
 
     @cached_property
     def all_tools(self) -> list[Tool]:
@@ -112,6 +129,8 @@ class Catalog:
         server = self._shelves[source.name].server
         if source.problem and not source.tools:
             return NotSent(f"The server {server} is not available: {source.problem}")
+        if fault := next((why for each, why in source.left_out.items() if name in (each, identifier(each))), None):
+            return NotSent(f"{server}.{name} can't be used, because its server declares it wrongly: {fault}")
         tools = self.tools_of(source)
         likely = {tool.short_name: tool for tool in _likely(name, tools)}
         elsewhere = [tool for tool in self._bare(name) if tool.rule != "deny"]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from hypertool.catalog.catalog import Catalog
 from hypertool.catalog.signatures import signature
 from hypertool.catalog.tool import Tool
-from hypertool.sources.base import Source
+from hypertool.sources.base import STARTING
 
 STANDS_ALONE = 2048
 _FEW_TOOLS = 15
@@ -42,10 +42,6 @@ def summary(text: str, longest: int) -> str:
     return sentences + "." if stop and len(sentences) > longest // 4 else line[: longest - 3] + "..."
 
 
-def is_starting(source: Source) -> bool:
-    return not source.tools and not source.problem
-
-
 def describe_execute(catalog: Catalog, budget: int, line_for: Callable[[Tool, bool], str]) -> str:
     """`line_for` gives a tool's marked signature, with its return type or without."""
     head = _RULES + "\n" + _servers(catalog, min(budget, STANDS_ALONE) - len(_RULES) - len(_SEARCH_FIRST) - 2)
@@ -53,13 +49,13 @@ def describe_execute(catalog: Catalog, budget: int, line_for: Callable[[Tool, bo
     fuller = head.replace(_RULES, _RULES + more)
     heads = [fuller, head] if len(fuller) <= STANDS_ALONE else [head]
     for lines in _listings(catalog, line_for):
-        listing = _within(lines, budget - len(head))
+        listing = within(lines, budget - len(head))
         if listing is not None:
             return next(each + listing for each in heads if len(each + listing) <= budget)
     return head
 
 
-def _within(lines: Iterable[str], room: int) -> str | None:
+def within(lines: Iterable[str], room: int) -> str | None:
     """Stops at the first line too many, so that a huge catalogue costs no more than a small one."""
     text = ""
     for line in lines:
@@ -69,15 +65,20 @@ def _within(lines: Iterable[str], room: int) -> str | None:
     return text
 
 
+def signature_lines(tools: Iterable[Tool], line_for: Callable[[Tool], str], about: int) -> Iterator[str]:
+    """Each tool's signature, and under it up to `about` characters of its description."""
+    for tool in tools:
+        yield line_for(tool)
+        if about and (text := summary(tool.info.description, about)):
+            yield f"    {text}"
+
+
 def _listings(catalog: Catalog, line_for: Callable[[Tool, bool], str]) -> Iterator[Iterable[str]]:
     """The most telling first."""
 
     def signatures(*, returns: bool, about: int) -> Iterator[str]:
         yield "Tools (a field without a type is a str; ? marks an optional one):" if has_fields else "Tools:"
-        for tool in catalog.tools:
-            yield line_for(tool, returns)
-            if about and (text := summary(tool.info.description, about)):
-                yield f"    {text}"
+        yield from signature_lines(catalog.tools, lambda tool: line_for(tool, returns), about)
 
     def names(most: int) -> Iterator[str]:
         for server, source in catalog.servers.items():
@@ -102,8 +103,8 @@ def _servers(catalog: Catalog, room: int) -> str:
         source = catalog.servers[name]
         if count := len(catalog.tools_of(source)):
             return f"{name} ({count} tool{'s' * (count > 1)})"
-        if not source.problem:
-            return f"{name} (no tools)"
+        if not source.problem or source.problem == STARTING:
+            return f"{name} ({'still starting' if source.problem else 'no tools'})"
         return f"{name} (not available{': ' + summary(source.problem, longest_problem) if longest_problem else ''})"
 
     names = list(catalog.servers)

@@ -17,16 +17,16 @@ _DEEPEST = 16
 
 
 def fields_of(tool: Tool) -> Iterator[tuple[str, schema.Schema]]:
-    """Each part of the input with its path, such as `edits[].oldText`. A union gives one path several times."""
+    """Each part of the input with its path, such as `edits[].oldText`. A type within itself is left out."""
     root = tool.info.input_schema
     for parameter in tool.parameters:
         yield from islice(_walk(parameter.python_name, parameter.schema, root, ()), _MOST_NODES)
 
 
 def _walk(path: str, node: Any, root: schema.Schema, above: tuple[Any, ...]) -> Iterator[tuple[str, schema.Schema]]:
-    if not isinstance(node, dict) or len(above) > _DEEPEST or any(node is each for each in above):
+    if not isinstance(node, dict) or len(above) > _DEEPEST or node.get("$ref", ...) in above:
         return
-    above, node = (*above, node), schema.resolved(node, root)
+    above, node = (*above, node.get("$ref")), schema.resolved(node, root)
     yield path, node
     for form in schema.alternatives(node):
         yield from _walk(path, form, root, above)

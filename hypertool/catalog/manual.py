@@ -1,7 +1,7 @@
 """What a model can read about its tools: search results, one tool in full, and the description of `execute`."""
 
 from hypertool.catalog.catalog import Catalog
-from hypertool.catalog.description import describe_execute, summary
+from hypertool.catalog.description import describe_execute, signature_lines, summary, within
 from hypertool.catalog.fields import field_notes
 from hypertool.catalog.shapes.learner import Shapes
 from hypertool.catalog.signatures import declared_return, signature, whole_input
@@ -10,7 +10,7 @@ from hypertool.errors import NotSent
 from hypertool.sources.base import Source
 
 _LONGEST_SUMMARY = 400  # Eight search results must fit in the model's text.
-_MOST_SIGNATURES = 40
+_LONGEST_LISTING = 7000
 
 
 class Manual:
@@ -51,8 +51,9 @@ class Manual:
             return f"{source.name} is not available: {source.problem}" if source.problem else "It has no tools."
         if len(tools) == 1:
             return self._describe_tool(tools[0])
-        if len(tools) <= _MOST_SIGNATURES:
-            return "\n".join(map(self.signature, tools))
+        for about in (120, 0):
+            if listing := within(signature_lines(tools, self.signature, about), _LONGEST_LISTING):
+                return listing.strip()
         names = ", ".join(tool.short_name for tool in tools)
         return f"{len(tools)} tools; describe_tool({tools[0].python_name!r}) shows one in full: {names}"
 

@@ -9,13 +9,16 @@ Schema = dict[str, Any]
 _DEEPEST = 12
 
 
-def resolved(schema: Any, root: Schema, depth: int = 0) -> Schema:
+def resolved(schema: Any, root: Schema, above: tuple[int, ...] = ()) -> Schema:
     """`schema` with its `$ref` and `allOf` folded in."""
-    if not isinstance(schema, dict) or depth > _DEEPEST:
+    if not isinstance(schema, dict):
         return {}
     if "$ref" not in schema and "allOf" not in schema:
         return schema
-    parts = [resolved(part, root, depth + 1) for part in (_target(schema.get("$ref"), root), *listed(schema, "allOf"))]
+    if id(schema) in above or len(above) > _DEEPEST:
+        return {}
+    inner = (_target(schema.get("$ref"), root), *listed(schema, "allOf"))
+    parts = [resolved(part, root, (*above, id(schema))) for part in inner]
     parts.append({key: value for key, value in schema.items() if key not in ("$ref", "allOf")})
     merged = {key: value for part in parts for key, value in part.items()}
     if "properties" in merged:
@@ -57,14 +60,21 @@ def types(schema: Schema) -> list[str]:
     )
 
 
-def is_nullable(schema: Any, root: Schema, depth: int = 0) -> bool:
-    schema = resolved(schema, root)
-    if "enum" in schema or "const" in schema:
-        return None in listed(schema, "enum") or schema.get("const", True) is None
-    if types(schema):
-        return "null" in types(schema)
-    choices = alternatives(schema) if depth < _DEEPEST else []
-    return not choices or any(is_nullable(choice, root, depth + 1) for choice in choices)
+def is_nullable(schema: Any, root: Schema) -> bool:
+    waiting, seen = [schema], {id(schema)}
+    while waiting:
+        schema = resolved(waiting.pop(), root)
+        if "enum" in schema or "const" in schema:
+            fits = None in listed(schema, "enum") or schema.get("const", True) is None
+        elif types(schema) or not alternatives(schema):
+            fits = not types(schema) or "null" in types(schema)
+        else:
+            fits = False
+            waiting += [choice for choice in alternatives(schema) if id(choice) not in seen]
+            seen.update(map(id, alternatives(schema)))
+        if fits:
+            return True
+    return False
 
 
 def validator(schema: Schema) -> Any:

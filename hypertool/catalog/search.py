@@ -7,10 +7,10 @@ over everybody's. The weights below were chosen on the tuning half of benchmarks
 import heapq
 import math
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
+from itertools import accumulate, chain, islice
 from typing import TYPE_CHECKING
 
 from hypertool.catalog import schema
@@ -27,6 +27,7 @@ _FILLER, _COMPLETION = 0.1, 0.6
 _MEANING = 1.0  # How much a cosine counts beside BM25, whose best score is scaled to 1.
 _LEAST_MEANING = 0.2  # Below this, a cosine alone is no match.
 _SENTENCE_END = re.compile(r"[.?!;]\s+")
+_SHORTLIST = 200  # So many tools are scored again, sentence by sentence.
 _LONGEST_TEXT = 4000
 
 
@@ -34,13 +35,13 @@ class Postings:
     """For each word, the tools of one source that have it, and how strongly."""
 
     def __init__(self, tools: Sequence[Tool]) -> None:
-        self.by_word: dict[str, list[tuple[int, float]]] = {}
+        self.by_word: dict[str, dict[int, float]] = {}
         for number, tool in enumerate(tools):
             counts = _weighted_words(tool)
             # A fixed usual length, not the average, keeps the scores of different sources comparable.
             damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * sum(counts.values()) / _USUAL_LENGTH)
             for word, count in counts.items():
-                self.by_word.setdefault(word, []).append((number, count / (count + damping)))
+                self.by_word.setdefault(word, {})[number] = count / (count + damping)
         self._sorted = sorted(self.by_word)
 
     def completions(self, start: str) -> list[str]:
@@ -72,17 +73,21 @@ def _weighted_words(tool: Tool) -> dict[str, float]:
     return counts
 
 
+def _scaled(scores: list[float]) -> list[float]:
+    best = max(scores, default=0) or 1
+    return [score / best for score in scores]
+
+
 class Index:
     def __init__(self, shelves: Sequence["Shelf"]) -> None:
         self._shelves = shelves
         self._tools = [tool for shelf in shelves for tool in shelf.all_tools]
+        self._starts = [0, *accumulate(len(shelf.all_tools) for shelf in shelves)]
 
     def search(self, query: str, limit: int) -> list[Tool]:
         scores = self._by_words(query)
         if len(sentences := _SENTENCE_END.split(query.strip(), maxsplit=8)) > 1:
-            # A request for several things: the best match for each sentence must not drown in the others' words.
-            parts = [self._by_words(sentence) for sentence in sentences]
-            scores = [sum(pair) / 2 for pair in zip(scores, map(max, *parts), strict=True)]
+            scores = self._with_sentences(scores, sentences)
         for number, cosine in enumerate(self._by_meaning(query)):
             if scores[number] or cosine > _LEAST_MEANING:
                 scores[number] += _MEANING * cosine
@@ -98,16 +103,34 @@ class Index:
     def _by_words(self, query: str) -> list[float]:
         """Each tool's score, where the best has 1."""
         scores = [[0.0] * len(shelf.all_tools) for shelf in self._shelves]
-        postings = [shelf.postings() for shelf in self._shelves]
-        for word, importance in self._terms(query, postings).items():
-            lists = [each.by_word.get(word, ()) for each in postings]
-            having = sum(map(len, lists))
-            rarity = importance * math.log(1 + (len(self._tools) - having + 0.5) / (having + 0.5))
-            for of_shelf, entries in zip(scores, lists, strict=True):
-                for number, weight in entries:
+        for rarity, by_shelf in self._matches(query):
+            for of_shelf, weights in zip(scores, by_shelf, strict=True):
+                for number, weight in weights.items():
                     of_shelf[number] += rarity * weight
-        best = max((max(of_shelf, default=0) for of_shelf in scores), default=0) or 1
-        return [score / best for of_shelf in scores for score in of_shelf]
+        return _scaled(list(chain.from_iterable(scores)))
+
+    def _with_sentences(self, scores: list[float], sentences: list[str]) -> list[float]:
+        """In a request for several things, the best match for each must not drown in the others' words."""
+        shortlist = heapq.nlargest(_SHORTLIST, range(len(scores)), key=scores.__getitem__)
+        places = [(shelf := bisect_right(self._starts, at) - 1, at - self._starts[shelf]) for at in shortlist]
+        parts = [
+            _scaled([sum(rarity * each[shelf].get(number, 0) for rarity, each in matches) for shelf, number in places])
+            for matches in map(self._matches, sentences)
+        ]
+        halves = [score / 2 for score in scores]
+        for at, best in zip(shortlist, map(max, *parts), strict=True):
+            halves[at] += best / 2
+        return halves
+
+    def _matches(self, query: str) -> list[tuple[float, list[dict[int, float]]]]:
+        """For each word of the query, how much it counts, and its postings on each shelf."""
+        postings, matches = [shelf.postings() for shelf in self._shelves], []
+        for word, importance in self._terms(query, postings).items():
+            by_shelf = [each.by_word.get(word, {}) for each in postings]
+            if having := sum(map(len, by_shelf)):
+                rarity = math.log(1 + (len(self._tools) - having + 0.5) / (having + 0.5))
+                matches.append((importance * rarity, by_shelf))
+        return matches
 
     @staticmethod
     def _terms(query: str, postings: Sequence[Postings]) -> dict[str, float]:

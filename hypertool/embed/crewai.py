@@ -4,6 +4,7 @@ CrewAI's own MCP client connects afresh for every call, which would lose the var
 """
 
 from crewai.tools import BaseTool
+from pydantic import ConfigDict
 
 from hypertool.embed.request import Request
 from hypertool.session import Session
@@ -11,14 +12,20 @@ from hypertool.session import Session
 __all__ = ["execute_tool"]
 
 
+class _Arguments(Request):
+    model_config = ConfigDict(extra="ignore")  # CrewAI adds arguments of its own.
+
+
 def execute_tool(session: Session) -> BaseTool:
     """The model gets the folded text. CrewAI calls tools synchronously, so open HyperTool in a plain `with`."""
 
     class Execute(BaseTool):  # type: ignore[misc, unused-ignore]
-        def _run(self, code: str, reuse: bool | None = True) -> str:
+        def _run(self, code: str, reuse: bool | None = True, **_: object) -> str:
             return session.execute_sync(code, reuse=reuse is not False).text
 
-    # The same block may give another answer each time, so CrewAI must not keep one.
-    return Execute(
-        name="execute", description=session.description, args_schema=Request, cache_function=lambda *_: False
-    )
+    return Execute(name="execute", description=session.description, args_schema=_Arguments, cache_function=never_cache)
+
+
+def never_cache(*_: object) -> bool:
+    """The same block may give another answer each time."""
+    return False

@@ -78,6 +78,14 @@ async def test_a_client_that_cannot_ask_is_a_no(served, era):
     assert "doesn't support elicitation" in text(result)
 
 
+@pytest.mark.parametrize("era", ERAS)
+async def test_an_upstreams_question_reaches_the_client(served, era):
+    person = Person(size="large")
+    async with served.client(era, elicitation_callback=person) as client:
+        assert "large" in await answer(client, "shop.ask_size()")
+    assert person.asked == ["shop.ask_size asks: Which size?"]
+
+
 async def one_round(client, arguments, paused=None, *, answered=True):
     replies = paused and answered and {key: types.ElicitResult(action="accept") for key in paused.input_requests}
     return await client.session.call_tool(

@@ -189,3 +189,19 @@ async def test_sigterm_lets_running_blocks_finish(era, tmp_path):
             assert "arrived" in await running
             assert await asyncio.to_thread(server.process.wait, 60) == 0
     assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.parametrize("era", ERAS)
+async def test_progress_rises_and_carries_the_upstreams(served, era, tmp_path):
+    reports = []
+
+    async def on_progress(progress, total, message):
+        reports.append((progress, message))
+        if len(reports) >= 2 and "shop.wait_for: 1/4 packing" in message:
+            (tmp_path / "go").touch()
+
+    async with served.client(era) as client:
+        code = f"shop.wait_for({str(tmp_path / 'go')!r})"
+        assert "arrived" in text(await client.call_tool("execute", {"code": code}, progress_callback=on_progress))
+    amounts = [progress for progress, _ in reports]
+    assert amounts == sorted(set(amounts))

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -14,7 +14,7 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Too
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from hypertool.catalog.description import STANDS_ALONE, is_starting
+from hypertool.catalog.description import STANDS_ALONE
 from hypertool.catalog.manual import Manual
 from hypertool.embed.request import Request, complaint
 from hypertool.embed.serve.blocks import Answer, Blocks
@@ -26,7 +26,9 @@ from hypertool.telemetry import attach_telemetry
 from hypertool.traces.recorder import recording
 from hypertool_sandbox.plain import sendable
 
-_START_SECONDS = 4  # Clients give a server 10 s or more. A slower upstream joins the description later.
+# The handshake waits so long for upstream servers, and the first requests as long again; clients allow 10 s or more.
+# A slower server joins the description later.
+_START_SECONDS = 2
 _TICK_SECONDS = 0.5
 _MOST_TOLD = 10_000
 _SESSION = {
@@ -73,8 +75,9 @@ class Service:
         return sendable(shared.config.mask(Manual(shared.catalog(), shared.shapes).description(budget)))
 
     async def _upstreams_started(self) -> None:
-        while time.monotonic() < self._started + _START_SECONDS and any(map(is_starting, self._shared.servers)):
-            await asyncio.sleep(0.05)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._started + _START_SECONDS - time.monotonic()):
+                await self._shared.settled()
 
     async def _list_tools(self, context: Context, _: object) -> types.ListToolsResult:
         await self._upstreams_started()
@@ -143,8 +146,8 @@ def _transport_session(context: Context) -> str | None:
 
 @asynccontextmanager
 async def running(hypertool: HyperTool, seats: Seats | None, trace: str | None) -> AsyncIterator[Service]:
-    """Opens `hypertool` without waiting for its servers."""
-    hypertool._shared.start_wait = 0
+    """Opens `hypertool` without waiting long for its servers."""
+    hypertool._shared.start_wait = _START_SECONDS
     async with hypertool:
         with recording(hypertool, trace):
             service = Service(hypertool, seats)

@@ -1,0 +1,88 @@
+import pytest
+
+from hypertool.catalog.catalog import Catalog
+from hypertool.catalog.manual import Manual
+from hypertool.catalog.shapes.learner import Shapes
+from hypertool.config.model import Settings
+from hypertool.sources.base import ToolInfo
+from support.canned import Canned, data, hypertool_with, value
+
+SCHEMA = {"properties": {"limit": {"type": "integer", "default": 10}}}
+
+
+def server(name, count):
+    source = Canned(name)
+    source.tools = [ToolInfo(f"tool_{number}", f"Does thing {number}.", SCHEMA) for number in range(count)]
+    return source
+
+
+def described(budget, *sources):
+    return Manual(Catalog(sources, Settings()), Shapes()).description(budget)
+
+
+def test_signatures_then_names_then_counts():
+    small, larger, huge = (described(2048, server("big", count)) for count in (5, 80, 10_000))
+    assert "big.tool_4(limit=10)  # writes\n    Does thing 4." in small
+    assert "tool_78, tool_79" in larger
+    assert "limit=10" not in larger
+    assert "big (10000 tools)" in huge
+    assert "tool_0" not in huge
+    assert "big.tool_79(limit=10)" in described(12_000, server("big", 80))
+    assert "local: tool_0, tool_1" in described(2048, server("big", 10_000), server("local", 2))
+
+
+@pytest.mark.parametrize("budget", [1000, 1100, 2048, 12_000])
+@pytest.mark.parametrize(("servers", "tools"), [(0, 0), (1, 3), (1, 30), (20, 3), (60, 20), (500, 2)])
+def test_it_fits_and_its_start_stands_alone(budget, servers, tools):
+    broken = Canned("broken")
+    broken.problem = "It said: " + "no\n" * 2000
+    text = described(budget, broken, *(server(f"server_{number}", tools) for number in range(servers)))
+    assert len(text) <= budget
+    names = [f"server_{number}" for number in range(servers)] if servers <= 60 and budget >= 2048 else []
+    assert all(part in text[:2048] for part in ("result =", "search_tools(", "describe_tool(", "broken", *names))
+
+
+def test_it_changes_with_the_catalogue_and_not_with_what_is_learned():
+    def shop():
+        return Canned("shop").tool("order", data({"total": 1}))
+
+    with hypertool_with(source := shop()) as hypertool, hypertool.session() as session:
+        before = session.description
+        value(session.execute_sync("shop.order()"))
+        assert "{total: int}  # observed" in value(session.execute_sync("search_tools('order')"))[0]["signature"]
+        with hypertool.session() as later, hypertool.session(policy={}) as tighter:
+            assert session.description == later.description == tighter.description == before
+        source.tool("refund")
+        assert "shop.refund()" in session.description
+    with hypertool_with(shop()) as hypertool, hypertool.session() as session:
+        assert "shop.order() -> {total: int}  # observed" in session.description
+
+
+def test_its_example_runs():
+    orders = data([{"days": 40, "customer": 1}, {"days": 2, "customer": 2}])
+    shop = Canned("shop").tool("list_orders", orders, properties={"status": {}})
+    crm = Canned("crm").tool("get_customer", data({"email": "a@example.com"}), properties={"id": {}})
+    with hypertool_with(shop, crm) as hypertool, hypertool.session() as session:
+        assert value(session.execute_sync(session.description.split("\n\n")[1])) == ["a@example.com"]
+
+
+def test_tool_spec_in_each_wire_format(bare):
+    with bare.session() as session:
+        chat, responses, anthropic = map(session.tool_spec, ("openai", "openai-responses", "anthropic"))
+        common = {"name": "execute", "description": session.description}
+        schema = anthropic["input_schema"]
+        assert (schema["required"], list(schema["properties"])) == (["code"], ["code", "reuse"])
+        assert anthropic == common | {"input_schema": schema}
+        assert chat == {"type": "function", "function": common | {"parameters": schema}}
+        assert responses == common | {"type": "function", "parameters": schema, "strict": False}
+        with pytest.raises(ValueError, match="anthropic"):
+            session.tool_spec("gemini")
+
+
+@pytest.mark.parametrize(
+    ("count", "shows"), [(5, "Does thing 4."), (150, "big.tool_149(limit=10)"), (600, ", tool_599")]
+)
+def test_a_server_is_described_as_fully_as_fits(count, shows):
+    text = Manual(Catalog([server("big", count)], Settings()), Shapes()).describe("big")
+    assert shows in text
+    assert len(text) < 8000

@@ -1,0 +1,61 @@
+"""Large real catalogues, listed with dummy credentials. No tool is called."""
+
+import pytest
+
+from hypertool import HyperTool
+from support.extras import extra, node_server, python_server
+
+pytestmark = pytest.mark.slow
+NOWHERE = "http://127.0.0.1:9"
+
+
+def installed(path, **env):
+    return {"command": str(extra(f"catalogues/{path}", "catalogues.sh")), "env": env}
+
+
+@pytest.fixture(scope="module")
+def conversation(tmp_path_factory):
+    atlassian = {"FASTMCP_CHECK_FOR_UPDATES": "off", "TOOLSETS": "all"}
+    for product in ("JIRA", "CONFLUENCE"):
+        atlassian |= {f"{product}_URL": NOWHERE, f"{product}_PERSONAL_TOKEN": "dummy-credential"}
+    servers = {
+        "atlassian": installed("atlassian/bin/mcp-atlassian", **atlassian),
+        "notion": installed("node_modules/.bin/notion-mcp-server", NOTION_TOKEN="dummy-credential", BASE_URL=NOWHERE),
+        "playwright": installed("node_modules/.bin/playwright-mcp"),
+        "github": installed("node_modules/.bin/mcp-server-github", GITHUB_PERSONAL_ACCESS_TOKEN="dummy-credential"),
+        "files": node_server("filesystem", tmp_path_factory.mktemp("files")),
+        "git": python_server("mcp_server_git"),
+    }
+    with HyperTool({"mcpServers": servers}) as hypertool, hypertool.session() as session:
+        hypertool._portal.call_sync(hypertool._shared.settled())
+        yield session._conversation
+
+
+def test_every_tool_has_a_short_signature_with_all_its_parameters(conversation):
+    catalog, manual = conversation.catalog(), conversation.manual()
+    counts = {name: len(catalog.tools_of(source)) for name, source in catalog.servers.items()}
+    assert counts == {"atlassian": 98, "notion": 24, "playwright": 25, "github": 26, "files": 14, "git": 12}
+    for tool in catalog.tools:
+        signature, described = manual.signature(tool), manual.describe(tool.name)
+        assert len(signature) <= 600, signature
+        assert "$ref" not in described
+        assert all(parameter.python_name in signature for parameter in tool.parameters), signature
+        assert ("writes" in signature.partition("  # ")[2]) == (not tool.read_only)
+        assert manual.search(tool.name, 1)[0]["tool"] == tool.name
+    assert all(name in manual.description(2048) for name in counts)
+    assert len(manual.description(2048)) <= 2048
+
+
+@pytest.mark.parametrize(
+    ("query", "tool", "shows"),
+    [
+        ("commit history log", "git.git_log", "max_count=10"),
+        ("edit lines of a text file", "files.edit_file", "edits: list[{oldText, newText}]"),
+        ("append blocks in notion", "notion.API-patch-block-children", "{rich_text: list[{text: {content"),
+        ("search jira issues with JQL", "atlassian.jira_search", "jql: str"),
+        ("merging pull requests", "github.merge_pull_request", '"merge" | "squash" | "rebase"'),
+        ("take a screenshot", "playwright.browser_take_screenshot", '"png"'),
+    ],
+)
+def test_a_search_shows_how_to_call(conversation, query, tool, shows):
+    assert shows in {entry["tool"]: entry["signature"] for entry in conversation.manual().search(query, 3)}[tool]
