@@ -13,7 +13,7 @@ _DETAILS = (
     *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems", "deprecated", "examples"),
 )
 _MOST_NODES = 2000
-_DEEPEST = 16
+_DEEPEST = 32
 
 
 def fields_of(tool: Tool) -> Iterator[tuple[str, schema.Schema]]:
@@ -26,7 +26,11 @@ def fields_of(tool: Tool) -> Iterator[tuple[str, schema.Schema]]:
 def _walk(path: str, node: Any, root: schema.Schema, above: tuple[Any, ...]) -> Iterator[tuple[str, schema.Schema]]:
     if not isinstance(node, dict) or len(above) > _DEEPEST or node.get("$ref", ...) in above:
         return
-    above, node = (*above, node.get("$ref")), schema.resolved(node, root)
+    reference, node = node.get("$ref"), schema.resolved(node, root)
+    identity = [(name, id(field)) for name, field in schema.properties(node).items()]  # Resolving copies the rest.
+    if identity and identity in above:
+        return
+    above = (*above, reference, identity)
     yield path, node
     for form in schema.alternatives(node):
         yield from _walk(path, form, root, above)

@@ -131,6 +131,12 @@ def test_an_approval_lasts_one_call_or_one_block(hypertool, shop, code, answer, 
     assert (len(asked), len(shop.received)) == (questions, 6)
 
 
+def test_a_read_that_needs_approval_is_not_sent_ahead(hypertool, shop):
+    asked = []
+    outcome = run(hypertool, "[get_item(id=n) for n in range(5)]", policy={"ask": ["get_item"]}, approve=asked.append)
+    assert (outcome.error.type, len(asked), shop.received) == ("ToolDenied", 1, [])
+
+
 def test_what_was_approved_is_what_is_sent(hypertool, shop):
     assert run(hypertool, FORMS[0], policy={"ask": ["*"]}, approve=lambda call: call.arguments.update(id=2) or True).ok
     assert shop.received == [("delete-item", {"id": 1})]
