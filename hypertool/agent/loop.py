@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import math
 import os
 import time
@@ -19,6 +20,7 @@ from hypertool.agent.prompts import say
 from hypertool.agent.providers import model_named
 from hypertool.agent.running import live_variables, run_all
 from hypertool.agent.turn import Turn, turn_from
+from hypertool.blocks.availability import catch_up
 from hypertool.errors import ConfigError
 from hypertool.session import Session
 from hypertool.traces import records
@@ -27,6 +29,7 @@ from hypertool.traces.recorder import Recorder, record
 from hypertool_sandbox.plain import sendable
 
 _NEARLY_FULL, _AFTER_COMPRESSING = 0.8, 0.5  # Far apart, because each compression spoils the prompt cache.
+_LEAST_PLAUSIBLE = 0.5  # Tokens for each estimated one. Fewer, and the endpoint didn't count all that was sent.
 _GRACE = 400  # Characters that are read past the first block, in the hope of the reply's end and its token counts.
 
 
@@ -135,12 +138,12 @@ class Agent:
         run.stop, run.reason = "max_turns", f"The model had not answered in time (max_turns = {self._max_turns})."
 
     async def _decide(self, run: AgentRun) -> Turn:
-        began, offer = time.perf_counter(), self._current_offer()
+        offer, began = await self._current_offer(), time.perf_counter()
         request, reply = await self._ask(offer)
         estimate = request.estimated_tokens()
         usage = reply.usage or Usage(estimate, estimated_tokens(reply.message.chat()), estimated=True)
         if usage.input_tokens:
-            self._tokens_per_estimate = usage.input_tokens / estimate
+            self._calibrate(usage.input_tokens, estimate, run.turns == 0 and bool(request.tools))
         turn = turn_from(request, reply, usage, offer, self._protocol, self._ids)
         run._log.append(turn)
         run.turns, run.usage = run.turns + 1, run.usage + usage
@@ -151,7 +154,19 @@ class Agent:
         record(self._session, records.Turn(run.turns, text, calls, spent, seconds, reasoning, turn.dropped))
         return turn
 
-    def _current_offer(self) -> Offer:
+    def _calibrate(self, counted: int, estimate: int, may_warn: bool) -> None:
+        self._tokens_per_estimate = max(counted / estimate, _LEAST_PLAUSIBLE)
+        if may_warn and counted < estimate * _LEAST_PLAUSIBLE / 2:
+            # The model would then answer from nothing, and nothing else would show it.
+            logging.getLogger("hypertool").warning(
+                "The endpoint read only %d tokens of about %d, so it may have dropped the tools. Try --protocol text.",
+                counted,
+                estimate,
+            )
+
+    async def _current_offer(self) -> Offer:
+        shared = self._session._conversation.shared
+        await catch_up(shared.servers, "", shared.config.settings.limits.timeout)  # A call may have changed the tools.
         if not self._offer or self._offer.catalog is not self._session._conversation.catalog():
             self._offer = offer = Offer(self._session, self._mode, self._protocol)
             record(self._session, records.Prompt(offer.system, [asdict(tool) for tool in offer.tools]))

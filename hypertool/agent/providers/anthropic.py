@@ -8,6 +8,7 @@ from hypertool.agent.model import Message, ModelError, Progress, Reply, Request,
 from hypertool.agent.providers.http import HttpModel, Json, Refusal
 
 _MOST_OUTPUT = 16_000  # The API wants a figure. Thinking counts towards it.
+_VERSION, _FORMER_VERSION = "2026-10-21", "2023-06-01"  # What we send and read is the same in both.
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _ID = re.compile(r"[a-zA-Z0-9_-]+")
 _FIELD_OF = {
@@ -21,7 +22,8 @@ _FIELD_OF = {
 class Anthropic(HttpModel):
     provider, default_url, context_tokens = "anthropic", "https://api.anthropic.com", 200_000
     url_variables, key_variables = ("ANTHROPIC_BASE_URL",), ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
-    _most_output = _MOST_OUTPUT
+    _most_output, _version = _MOST_OUTPUT, _VERSION
+    _void: frozenset[str] = frozenset()  # The seals of thinking that the API no longer takes.
 
     def _path(self, base: str) -> str:
         return base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages"
@@ -29,12 +31,20 @@ class Anthropic(HttpModel):
     def _headers(self) -> dict[str, str]:
         is_token = self._key_variable == "ANTHROPIC_AUTH_TOKEN"
         key = {"authorization": f"Bearer {self._key}"} if is_token else {"x-api-key": self._key}
-        return {"anthropic-version": "2023-06-01"} | (key if self._key else {})
+        return {"anthropic-version": self._version} | (key if self._key else {})
 
     def _adapt(self, request: Request, refusal: Refusal) -> bool:
         allowed = re.match(r"max_tokens: \d+ > (\d+)", refusal.detail)
         if allowed and int(allowed[1]) < self._most_output:
             self._most_output = int(allowed[1])
+            return True
+        if self._version == _VERSION and re.search(r"anthropic.version", refusal.detail):
+            self._version = _FORMER_VERSION  # A gateway that doesn't know the new one.
+            return True
+        # Some models bind thinking to all that came before it, which compression or a new tool changes.
+        seals = {_seal(block) for message in request.messages for block in message.reasoning.get("content", ())}
+        if re.search("thinking|signature", refusal.detail) and not seals <= self._void | {""}:
+            self._void |= seals
             return True
         return super()._adapt(request, refusal)
 
@@ -44,7 +54,7 @@ class Anthropic(HttpModel):
             role = "assistant" if message.role == "assistant" else "user"
             if not messages or messages[-1]["role"] != role:
                 messages.append({"role": role, "content": []})
-            messages[-1]["content"] += _spoken(message) if role == "assistant" else self._heard(message)
+            messages[-1]["content"] += _spoken(message, self._void) if role == "assistant" else self._heard(message)
         # The last mark writes the cache for the next turn. The one before finds the last turn's, however long this is.
         for wire in messages[-1:-4:-2]:
             wire["content"][-1] = wire["content"][-1] | _CACHED
@@ -128,7 +138,11 @@ def _text(blocks: list[Json]) -> str:
     return "".join(block["text"] for block in blocks if block["type"] == "text")
 
 
-def _spoken(message: Message) -> list[Json]:
+def _seal(block: Json) -> str:
+    return str(block.get("signature") or block.get("data") or "")
+
+
+def _spoken(message: Message, void: frozenset[str]) -> list[Json]:
     layout = message.reasoning.get("content", [])
     slots = sum(block["type"] == "tool_use" for block in layout)
     if _text(layout) != message.text or slots != len(message.calls):
@@ -141,6 +155,6 @@ def _spoken(message: Message) -> list[Json]:
             content.append({"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)})
         elif block["type"] == "text":
             content += [{"type": "text", "text": block["text"]}] if block["text"].strip() else []
-        elif block["type"] != "thinking" or block.get("signature"):  # Thinking that was cut off has none.
+        elif _seal(block) and _seal(block) not in void:  # Thinking that was cut off has no seal.
             content.append(block)
     return content

@@ -21,6 +21,7 @@ from hypertool.agent.model import ContextOverflow, Message, Model, ModelError, P
 from hypertool.agent.prompts import say
 from hypertool.errors import ConfigError
 from hypertool.outcome import Media
+from hypertool_sandbox.plain import sendable
 
 Json = dict[str, Any]
 ATTEMPTS, FIRST_WAIT, LONGEST_WAIT = 5, 0.5, 120.0
@@ -30,7 +31,7 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _LINE_BREAK = re.compile(rb"\r\n|\n|\r(?!\Z)")
 _OVERFLOW = re.compile(
     r"context[ _](length|window|size|limit)|prompt is too long|maximum (prompt|model) length|input is too long"
-    r"|too many (input )?tokens|request_too_large|input token count.*exceeds",
+    r"|too many (input )?tokens|request_too_large|input token count.*exceeds|max.model.len",
     re.IGNORECASE,
 )
 _STATUS_OF = {
@@ -135,7 +136,7 @@ class HttpModel(Model):
 
     async def _attempt(self, request: Request, progress: Progress) -> Reply:
         headers = self._headers() | {"content-type": "application/json"}
-        content = json.dumps(self._body(request), ensure_ascii=False).encode(errors="replace")
+        content = sendable(json.dumps(self._body(request), ensure_ascii=False)).encode()
         uses_proxy = not _is_loopback(self._url.host)
         try:
             async with (

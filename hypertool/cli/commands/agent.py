@@ -39,7 +39,9 @@ def agent(
     protocol: Annotated[Protocol | None, typer.Option(help="text, for a model without native tool calls.")] = None,
     max_turns: Annotated[int, typer.Option(min=1, metavar="N", help="Stop after so many turns.")] = 20,
     max_tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after so many tokens.")] = None,
-    max_seconds: Annotated[float | None, typer.Option(metavar="S", help="Stop after so many seconds.")] = None,
+    max_seconds: Annotated[
+        float | None, typer.Option(min=0.001, metavar="S", help="Stop after so many seconds.")
+    ] = None,
     context_tokens: Annotated[int | None, typer.Option(min=1, metavar="N", help="The model's context size.")] = None,
     trace: Annotated[str | None, typer.Option(metavar="FILE", help="Record the run to this file.")] = None,
     isolation: IsolationOption = None,
