@@ -12,7 +12,7 @@ from hypertool.cli.common import inert
 from hypertool.fold.cutting import as_json
 from hypertool.traces import records
 from hypertool.traces.records import Record
-from hypertool.traces.steps import result_text
+from hypertool.traces.steps import Exchange, result_text
 
 _LIVE_CALLS, _LIVE_LINES, _LIVE_CHARACTERS = 8, 12, 1000
 _STYLES = {"ok": "green", "error": "red", "denied": "red", "unknown": "yellow"}
@@ -23,7 +23,7 @@ class _Session:
     in_task: bool = False
     in_block: bool = False
     blocks: int = 0
-    said: str = ""
+    said: str | None = None  # In the turn that is being run.
     running: dict[int, records.Call] = field(default_factory=dict)
     calls_shown: int = 0
     calls_hidden: Counter[str] = field(default_factory=Counter)
@@ -43,7 +43,7 @@ def narrate(header: records.Header, entries: list[Record]) -> None:
                 f"\nThe trace ends before {f'session {number}' if sessions[1:] else 'the run'} did.", "yellow"
             )
         for call in state.running.values():
-            narrator.line(f"  never answered: {_written(call)}", "yellow")
+            narrator.line(f"  never answered: {_written(Exchange(call))}", "yellow")
 
 
 class Narrator:
@@ -92,10 +92,10 @@ class Narrator:
             case records.Retry():
                 self.line(f"{entry.cause} Trying again in {entry.wait:.1f} s.", "yellow")
             case records.Compression():
-                self.line(f"\nThe history was shortened: {counted(entry.turns, 'turn')} left out so far.", "yellow")
+                self.line(f"\nThe history was shortened: {_counted(entry.turns, 'turn')} left out so far.", "yellow")
             case records.End():
-                state.in_task = False
-                spent = f"{counted(entry.turns, 'turn')}; {_tokens(entry.usage)}"
+                state.in_task, state.said = False, None
+                spent = f"{_counted(entry.turns, 'turn')}; {_tokens(entry.usage)}"
                 if entry.stop == "answered":
                     self.line(f"\nAnswered after {spent}.", "bold green")
                 else:
@@ -103,7 +103,7 @@ class Narrator:
 
     def _turn(self, turn: records.Turn, state: _Session) -> None:
         state.said, state.calls_shown = turn.text, 0
-        self.line(f"\nTurn {turn.number} ({_tokens(turn.usage)}, {turn.seconds:.1f} s)", "bold cyan")
+        self.line(f"\nTurn {turn.number}: {_tokens(turn.usage)}, {turn.seconds:.1f} s", "bold cyan")
         self._quote(turn.text)
         if turn.dropped:
             self.line(f"  ({len(turn.dropped):,} more characters were dropped)", "dim")
@@ -112,7 +112,7 @@ class Narrator:
         state.in_block, state.blocks, state.calls_shown = True, state.blocks + 1, 0
         if not state.in_task:
             self.line(f"\nBlock {state.blocks}" + " (after a reset)" * block.reset, "bold cyan")
-        elif block.code in state.said:
+        elif state.said is None or block.code in state.said:  # The loop's own block, or one that is shown already.
             return
         if block.variables:
             self.line(f"  with {_short(as_json(block.variables), 200)}", "dim")
@@ -128,13 +128,14 @@ class Narrator:
         gave = _short(result.error, 200) if result.error else f"{len(result_text(result)):,} characters"
         status = Text(inert(f"  {result.status:8}"), _STYLES.get(result.status, "dim"))
         details = Text(inert(f"  {result.seconds * 1000:,.0f} ms, {gave}"), "dim")
-        self._console.print(Text.assemble(status, inert(_written(call)), details))
+        self._console.print(Text.assemble(status, inert(_written(Exchange(call, result))), details))
 
     def _result(self, entry: records.Outcome | records.Observation, state: _Session) -> None:
         if hidden := state.calls_hidden:
             self.line("  and " + ", ".join(f"{count} x {tool}" for tool, count in hidden.most_common(6)), "dim")
             hidden.clear()
         if isinstance(entry, records.Observation):
+            state.said = None
             self._quote(entry.text, "  > ", "red" if entry.is_error else "")
             return
         state.in_block = False
@@ -149,13 +150,13 @@ class Narrator:
             self.line(f"{margin}... {len(text) - len(shown):,} more characters", "dim")
 
 
-def counted(count: int, noun: str) -> str:
+def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _written(call: records.Call) -> str:
-    arguments = ", ".join(f"{name}={as_json(value)}" for name, value in call.arguments.items())
-    return f"{_short(call.tool, 100)}({_short(arguments, 200)})"
+def _written(exchange: Exchange) -> str:
+    arguments = ", ".join(f"{name}={as_json(value)}" for name, value in exchange.arguments.items())
+    return f"{_short(exchange.call.tool, 100)}({_short(arguments, 200)})"
 
 
 def _short(text: str, room: int) -> str:

@@ -1,15 +1,18 @@
-"""Stands in for the servers, the approver and the learned shapes while a recorded block runs again."""
+"""Stands in for the servers and their lanes, the approver and the learned shapes while a recorded block runs again."""
 
 import asyncio
 from collections import defaultdict, deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from hypertool.calls.approval import denied
+from hypertool.calls.lanes import Delivery, Lanes
 from hypertool.catalog.shapes.learner import Shapes
 from hypertool.catalog.tool import Tool
+from hypertool.config.model import Settings
 from hypertool.errors import NotSent, Unanswered
 from hypertool.outcome import PendingCall
 from hypertool.sources.base import CallContext, Result, Source, ToolInfo
@@ -24,10 +27,14 @@ def call_key(tool: str, arguments: dict[str, Any]) -> tuple[str, bytes]:
     return tool, msgspec.json.encode(arguments, order="sorted")
 
 
-class Playback:
-    """One block's answers, given out in the order in which they first came, because a block may depend on that."""
+class Playback(Lanes):
+    """One block's answers, given out in the order in which they first came, because a block may depend on that.
+
+    It takes the place of the lanes, whose queues, caches, deadlines and breakers have all had their say in the record.
+    """
 
     def __init__(self, ran: Ran) -> None:
+        super().__init__(Settings())
         results = [(each, each.result) for each in ran.exchanges if each.result and each.result.status != "reused"]
         self._answers: defaultdict[tuple[str, bytes], deque[records.Result]] = defaultdict(deque)
         self._verdicts: defaultdict[tuple[str, bytes], deque[records.Result]] = defaultdict(deque)
@@ -50,10 +57,14 @@ class Playback:
             raise denied(result.error or "")
         return True
 
-    async def answer(self, tool: str, arguments: dict[str, Any]) -> Result:
-        if not (waiting := self._answers[call_key(tool, arguments)]):
-            raise NotSent(f"The trace has no answer to this call of {tool}.")
+    async def send(
+        self, tool: Tool, arguments: dict[str, Any], context: CallContext, on_sent: Callable[[], None]
+    ) -> Delivery:
+        if not (waiting := self._answers[call_key(tool.name, arguments)]):
+            raise NotSent(f"The trace has no answer to this call of {tool.name}.")
         result = waiting.popleft()
+        if result.result is not None or result.status == "unknown":
+            on_sent()
         if turn := self._turns.get(result.id):
             with suppress(TimeoutError):
                 await asyncio.wait_for(turn.wait(), self._patience)
@@ -62,7 +73,7 @@ class Playback:
                     each.set()
             self._pass_turn()
         if result.result is not None:
-            return result.result
+            return Delivery(result.result, cached=result.status == "cached")
         if result.error_type is None:  # It was cancelled, and whatever did that will do it again.
             await asyncio.Event().wait()
         failure = Unanswered if result.status == "unknown" else NotSent
@@ -78,8 +89,6 @@ def _was_answered(result: records.Result) -> bool:
 
 
 class RecordedSource(Source):
-    playback: Playback
-
     def __init__(self, entry: records.ServerEntry) -> None:
         self.name = entry.name
         self._entry: records.ServerEntry | None = None
@@ -87,12 +96,11 @@ class RecordedSource(Source):
 
     def become(self, entry: records.ServerEntry) -> None:
         if entry != self._entry:
-            self._entry, self.problem, self.queues_writes = entry, entry.problem, entry.queues_writes
+            self._entry, self.problem = entry, entry.problem
             self.tools = [ToolInfo(**msgspec.structs.asdict(tool)) for tool in entry.tools]
 
     async def call(self, tool: ToolInfo, arguments: dict[str, Any], context: CallContext) -> Result:
-        with context.paused():  # Only the trace says which calls time out.
-            return await self.playback.answer(f"{self.name}.{tool.name}", arguments)
+        raise NotSent("A recorded server only lists its tools.")
 
 
 class RecordedShapes(Shapes):

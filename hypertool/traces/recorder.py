@@ -90,7 +90,6 @@ class Recorder:
                     for tool in source.tools
                 ],
                 source.problem,
-                source.queues_writes,
             )
             for source in catalog.servers.values()
         ]
@@ -124,6 +123,7 @@ class _Tape:
         self._returns: records.Returns = {}
         self._reads_manual = False
         self._block_began: float | None = None
+        self._block_catalogs: list[int] = []  # As the block was sent, and as it first called or ended.
         self._running: dict[int, tuple[int, dict[str, Any]]] = {}  # By the identity of the `Call`.
         self._ended: list[tuple[int, Call]] = []
 
@@ -165,10 +165,15 @@ class _Tape:
         block.reset = journal is not self._journal
         block.expired = bool(journal.entries) and time.monotonic() > journal.expires
         block.returns = self._changed_returns()
-        self._journal, self._block_began = journal, time.perf_counter()
+        self._journal, self._block_began, self._block_catalogs = journal, time.perf_counter(), [block.catalog]
         self.write(block)
 
+    def _note_catalog(self) -> None:
+        if len(self._block_catalogs) == 1:
+            self._block_catalogs.append(self._catalog_id())
+
     def _call_started(self, call: Call) -> None:
+        self._note_catalog()
         number = next(self._recorder.call_ids)
         self._running[id(call)] = number, call.arguments
         self.write(records.Call(number, call.tool, call.arguments))
@@ -193,6 +198,8 @@ class _Tape:
         entry = records.Outcome(outcome.ok, outcome.text, seconds, outcome.value, outcome.printed)
         if error := outcome.error:
             entry.error = records.Failure(error.type, error.message, error.line, error.hint)
+        self._note_catalog()
+        entry.catalog = self._block_catalogs[-1] if len(set(self._block_catalogs)) > 1 else None
         entry.unused = [number for number, call in self._ended if call.status == "unused"]
         entry.returns = self._changed_returns()
         self._block_began, self._ended = None, []

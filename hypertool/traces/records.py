@@ -34,7 +34,6 @@ class ServerEntry(msgspec.Struct, omit_defaults=True):
     name: str
     tools: list[ToolEntry]
     problem: str | None = None
-    queues_writes: bool = True
 
 
 class Catalog(Record, tag="catalog"):
@@ -85,6 +84,7 @@ class Outcome(Record, tag="outcome"):
     value: Any = None
     printed: str = ""
     error: Failure | None = None
+    catalog: int | None = None  # Where the block waited for a server, and so ran with a later one.
     unused: list[int] = []  # Reads that were sent ahead, and never needed.
     returns: Returns = {}
 

@@ -38,13 +38,13 @@ async def replayed(path: str, isolation: Isolation = "required") -> list[Verdict
     groups: defaultdict[tuple[str, ...], dict[int, list[Ran]]] = defaultdict(dict)
     for number, steps in steps_of(entries).items():
         blocks = [ran for step in steps for ran in step.blocks]
-        if any(ran.block.catalog not in catalogs for ran in blocks):
+        if any(ran.catalog not in catalogs for ran in blocks):
             raise ConfigError(f"{path} is damaged: the catalogue of session {number} is missing.")
         if blocks:
-            groups[tuple(server.name for server in catalogs[blocks[0].block.catalog])][number] = blocks
+            groups[tuple(server.name for server in catalogs[blocks[0].catalog])][number] = blocks
     verdicts = []
     for sessions in groups.values():
-        sources = [RecordedSource(entry) for entry in catalogs[next(iter(sessions.values()))[0].block.catalog]]
+        sources = [RecordedSource(entry) for entry in catalogs[next(iter(sessions.values()))[0].catalog]]
         hypertool = HyperTool(config)
         hypertool._shared.servers += sources
         async with hypertool:
@@ -57,9 +57,7 @@ async def replayed(path: str, isolation: Isolation = "required") -> list[Verdict
 def _settings(header: records.Header, isolation: Isolation, path: str) -> Settings:
     """As recorded, except that a trace has no say in how this machine is protected, or in what leaves it."""
     known = {name: value for name, value in header.settings.items() if name in Settings.model_fields}
-    settings = validated(Settings, known | {"isolation": isolation, "telemetry": False}, f"{path}: settings")
-    uncached = {name: each.model_copy(update={"cache": None}) for name, each in settings.tools.items()}
-    return settings.model_copy(update={"tools": uncached})
+    return validated(Settings, known | {"isolation": isolation, "telemetry": False}, f"{path}: settings")
 
 
 async def _session_again(
@@ -78,10 +76,9 @@ async def _session_again(
         if block.expired:
             conversation._journal.expires = 0
         shapes.begin(ran)
-        playback, entries = Playback(ran), {entry.name: entry for entry in catalogs[block.catalog]}
-        conversation.approve = playback.approve
+        playback, entries = Playback(ran), {entry.name: entry for entry in catalogs[ran.catalog]}
+        conversation.shared.lanes, conversation.approve = playback, playback.approve
         for source in sources:
-            source.playback = playback
             source.become(entries.get(source.name) or records.ServerEntry(source.name, []))
         running = asyncio.create_task(conversation.execute(block.code, block.variables, reuse=block.reuse))
         if recorded.error and recorded.error.type == "Cancelled":
@@ -116,7 +113,7 @@ def _differences(ran: Ran, recorded: records.Outcome, now: Outcome) -> Iterator[
     }
     made = [
         Counter(
-            (*key, "ok" if status == "cached" else status)
+            (*key, status)
             for tool, arguments, status in calls
             if status != "unused" and (key := call_key(tool, arguments)) not in loose
         )
@@ -131,6 +128,12 @@ def _differences(ran: Ran, recorded: records.Outcome, now: Outcome) -> Iterator[
 
 def _first_difference(place: str, before: Any, after: Any) -> tuple[str, Any, Any]:
     keys: Any = ()
+    if (
+        isinstance(before, list)
+        and isinstance(after, list)
+        and sorted(map(as_json, before)) == sorted(map(as_json, after))
+    ):
+        return f"{place} has the same items in another order", before, after
     if isinstance(before, dict) and isinstance(after, dict) and before.keys() == after.keys():
         keys = before
     elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):

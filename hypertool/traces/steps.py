@@ -28,6 +28,10 @@ class Ran:
     exchanges: list[Exchange] = field(default_factory=list)
     outcome: records.Outcome | None = None
 
+    @property
+    def catalog(self) -> int:
+        return (self.outcome and self.outcome.catalog) or self.block.catalog
+
 
 @dataclass(slots=True)
 class Step:
