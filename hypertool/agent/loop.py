@@ -95,7 +95,15 @@ class Agent:
     def run_sync(self, task: str) -> AgentRun:
         """`run`, for code that is not on HyperTool's event loop."""
         self._session._check_open()
-        return self._session._portal.call_sync(self.run(task))
+        try:
+            return self._session._portal.call_sync(self.run(task))
+        except KeyboardInterrupt:
+            self._session._portal.call_sync(self._wound_down())  # So that the trace gets its last line.
+            raise
+
+    async def _wound_down(self) -> None:
+        async with self._one_at_a_time:
+            return
 
     async def _run(self, task: str) -> AgentRun:
         async with self._one_at_a_time:

@@ -2,8 +2,10 @@ import json
 import os
 import pty
 import select
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -69,3 +71,22 @@ def test_the_person_at_the_terminal_is_asked(openai, tmp_path, command):
     os.close(ours), os.close(theirs)
     assert process.returncode == 0, screen.decode()
     assert b"GBP" in screen.partition(b"Allow it?")[2]
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_the_run_and_its_trace_says_so(openai, tmp_path):
+    (config := tmp_path / "mcp.json").write_text('{"mcpServers": {}}')
+    openai.script.append(Say("Let me think about that", fault="hang"))
+    options = ["--model", openai.model, "--config", config, "--trace", trace := tmp_path / "run.jsonl"]
+    # A test run in the background starts with the signal ignored, and would pass that on.
+    launch = (
+        "import signal, hypertool.cli; signal.signal(signal.SIGINT, signal.default_int_handler); hypertool.cli.main()"
+    )
+    line = [sys.executable, "-c", launch, "agent", "Go.", *options]
+    with subprocess.Popen(line, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not openai.requests:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    assert json.loads(trace.read_text().splitlines()[-1])["reason"] == "The run was interrupted."
