@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -174,6 +175,7 @@ def private_mb(processes: list[psutil.Process]) -> float:
 
 async def memory() -> list[str]:
     lines = []
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     for sessions in (200, 2000):
         async with HyperTool() as hypertool:
             for _ in range(sessions):

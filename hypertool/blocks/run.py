@@ -196,6 +196,12 @@ class BlockRun:
         except CallError as error:
             if not self._done:
                 self._worker.send(Reply(request.id, _NO_CONTENT, error.failure))
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if task and task.cancelling():
+                raise
+            # Not our doing: a user's function let a cancellation of its own escape.
+            self._worker.send(Reply(request.id, _NO_CONTENT, Failure("ToolError", "The tool was cancelled.")))
         except StopBlock as stop:
             self.stop(stop.failure, at_once=False)
         except Exception as error:  # Our own fault. The block must not wait for ever because of it.

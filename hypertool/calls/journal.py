@@ -90,7 +90,7 @@ class Replay:
     def recall(self, attempt: Attempt) -> Result | None:
         """The result to reuse, or None if the call is to be sent. Raises `StopBlock` where the model must decide."""
         tool = attempt.tool
-        if not tool.read_only:
+        if self._failed_reads and attempt.is_write:
             self._failed_reads.clear()
         if not self._untaken and not self._journal.unknown:
             return None
@@ -149,9 +149,9 @@ class Replay:
     def record(self, attempt: Attempt, result: Result, size: int) -> None:
         """For each call that its server answered."""
         tool, failed = attempt.tool, attempt.call.status == "error"
-        server = tool.source.name
-        if not tool.read_only:
-            if not attempt.is_completed_write:
+        server, is_write = tool.source.name, attempt.is_write
+        if is_write:
+            if failed or attempt.doubtful:
                 return
             if self._reuse and any(entry.is_write and entry.tool == tool.name for entry in self._untaken):
                 self.changed.append(attempt)
@@ -161,18 +161,18 @@ class Replay:
         elif failed:
             self._failed_reads.append(attempt)
         # Reads may take only half of the room, so that writes always find some.
-        fits = size <= self._room - (MOST_BYTES // 2 if tool.read_only else 0)
-        if fits or not tool.read_only:
+        fits = size <= self._room - (0 if is_write else MOST_BYTES // 2)
+        if fits or is_write:
             self._room -= size * fits
-            self._answered[attempt] = _Entry(
-                b"", tool.name, server, not tool.read_only, result if fits else None, size, failed
-            )
+            self._answered[attempt] = _Entry(b"", tool.name, server, is_write, result if fits else None, size, failed)
 
     def end(self, attempts: list[Attempt], *, ok: bool) -> None:
         journal = self._journal
         journal.unknown = {_key(each.tool.name, each.call.arguments) for each in attempts if each.is_unknown_write}
         if ok:
-            journal.entries = [] if self._taken or self._sent_again else list(self._untaken)
+            # A mere look must not end the journal, or the mended block after it would repeat its writes.
+            settled = self._sent_again or not all(each.may_be_a_look for each in self._taken)
+            journal.entries = [] if settled else list(self._untaken)
             return
         last_write = max((index for index, each in enumerate(attempts) if each.is_completed_write), default=-1)
         kept = []
@@ -189,7 +189,7 @@ class Replay:
 
 _CHECK = "Check whether it did. If you send it again now, it will go out."
 _LEAVE_OUT = "Leave it out. If you send it again now, it will be repeated."
-_CHOOSE = "Send the block again to treat such writes as done, or with reuse=false to repeat every write."
+_CHOOSE = "Sent again, the block will skip such calls and get their old results. reuse=false repeats every write."
 
 
 def _bounded(entries: list[_Entry]) -> list[_Entry]:

@@ -83,16 +83,17 @@ def _named(attempts: Sequence[Attempt], mask: Mask) -> str:
 def journal_notes(attempts: Sequence[Attempt], changed: Sequence[Attempt], mask: Mask, *, ok: bool) -> list[str]:
     notes = []
     if reused := [each for each in attempts if each.call.status == "reused"]:
-        writes = [each for each in reused if not each.tool.read_only]
-        reads = Counter(each.tool.python_name for each in reused if each.tool.read_only)
-        parts = [_named(writes, mask) if ok else "the writes marked so"] if writes else []
-        parts += [f"{count} read{'s' * (count > 1)} of {tool}" for tool, count in reads.most_common(_MOST_NAMED)]
+        # After a failure the writes are listed anyway.
+        named = [each for each in reused if each.is_write and ok]
+        named = named if len(named) <= _MOST_NAMED else []
+        counted = Counter(each.tool.python_name for each in reused if each not in named)
+        parts = call_labels(named, mask) + [f"{tool} x{count}" for tool, count in counted.most_common(10)]
         notes.append(
-            f"Reused from the failed block, not sent again: {'; '.join(parts)}. Pass reuse=false to send them anew."
+            f"Not sent again, but reused from the failed block: {', '.join(parts)}. reuse=false would repeat them."
         )
     if changed:
         notes.append(
-            f"Sent with other arguments than in the failed block, whose writes also stand: {_named(changed, mask)}."
+            f"Sent with new arguments: {_named(changed, mask)}. The failed block's own writes were not undone."
         )
     if ok and (unknown := [each for each in attempts if each.is_unknown_write]):
         notes.append(

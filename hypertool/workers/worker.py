@@ -1,14 +1,29 @@
 """The connection to one worker."""
 
 import asyncio
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
 
 import msgspec
 
 from hypertool_sandbox.protocol import HEADER, FromWorker, Message, Ready, Stop, frame
 
 _decode = msgspec.json.Decoder(FromWorker).decode
+_CONTAINERS = (dict, list, msgspec.Struct)
+_DEEPEST = 260  # Just above the highest `max_depth`. Deeper data would overflow the host's own recursion.
+
+
+def _is_too_deep(message: Message) -> bool:
+    level: list[Any] = [message]
+    for _ in range(_DEEPEST):
+        level = [child for node in level for child in _children(node) if isinstance(child, _CONTAINERS)]
+        if not level:
+            return False
+    return True
+
+
+def _children(node: Any) -> Iterable[Any]:
+    return node.values() if type(node) is dict else node if type(node) is list else msgspec.structs.astuple(node)
 
 
 class Occupant(Protocol):
@@ -70,6 +85,9 @@ class Worker:
             try:
                 message = _decode(buffer[HEADER.size : end])
             except (msgspec.DecodeError, ValueError, RecursionError):
+                self.end("protocol")
+                return
+            if buffer.count(b"[", 0, end) + buffer.count(b"{", 0, end) > _DEEPEST and _is_too_deep(message):
                 self.end("protocol")
                 return
             del buffer[:end]

@@ -121,7 +121,7 @@ class Autopsy:
         if isinstance(error, AttributeError) and value is MISSING:
             value = error.obj if error.name else MISSING
         spelled = ast.unparse(subject)
-        hint = advice.for_value(error, value, spelled if len(spelled) <= 60 else "the value")
+        hint = advice.for_value(error, value, spelled if len(spelled) <= 60 else f"{spelled[:25]}...{spelled[-25:]}")
         return self._loops_over_keys(subject, value) or hint
 
     def _failed_node(self) -> ast.AST | None:

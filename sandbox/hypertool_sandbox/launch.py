@@ -55,7 +55,13 @@ def _run_template(options: Options) -> None:
             break
         if not fds:
             _end(children, int(packet))
-        elif pid := os.fork():
+            continue
+        try:
+            pid = os.fork()
+        except OSError:  # Out of processes. The host sees the socket close, and the other workers live on.
+            os.close(fds[0])
+            continue
+        if pid:
             children.add(pid)
             os.close(fds[0])
         else:

@@ -56,8 +56,8 @@ _IN_PART = {
         process_time process_time_ns strftime strptime struct_time time time_ns timezone tzname
     """,
     "traceback": """
-        extract_tb format_exc format_exception format_exception_only format_list format_tb print_exc
-        print_exception print_tb
+        TracebackException extract_tb format_exc format_exception format_exception_only format_list format_tb
+        print_exc print_exception print_tb
     """,
     "types": """
         CoroutineType EllipsisType FunctionType GeneratorType GenericAlias LambdaType MappingProxyType MethodType

@@ -1,11 +1,13 @@
 """With the policy off, a block has the real `os` and `ctypes`. The kernel must still stop it."""
 
+import contextlib
 import errno
 import os
 import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -114,6 +116,7 @@ def test_a_worker_has_no_environment_descriptors_or_privileges(monkeypatch):
     [
         "b'\\xff' * 64",
         "frame(b'not json')",
+        "frame(b'[\"Done\", ' + b'[' * 600 + b']' * 600 + b', true]')",
         "frame(b'[\"Ready\", 1, [], []]')",
         "frame(b'[\"Done\", ' + b'[' * 10**5 + b']' * 10**5 + b']')",
         "frame(b'[\"Printed\", \"' + b'x' * 2000 + b'\"]')",
@@ -133,6 +136,9 @@ def test_after_a_kill_between_blocks_the_model_is_told(victim):
     with hypertool_without("policy") as hypertool, hypertool.session() as session:
         worker = psutil.Process(value(session.execute_sync("import os\nos.getpid()")))
         os.kill(worker.pid if victim == "worker" else worker.ppid(), signal.SIGKILL)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while worker.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.01)
         texts = [session.execute_sync("1").text for _ in range(3)]
-        assert "variables from earlier blocks are gone" in texts[0] + texts[1]
+        assert "variables from earlier blocks are gone" in texts[0]
         assert texts[2] == "1"

@@ -53,6 +53,10 @@ def leaves():
     raise SystemExit(3)
 
 
+async def cancelled():
+    raise asyncio.CancelledError
+
+
 def counts():
     yield from range(3)
 
@@ -63,7 +67,7 @@ def mail(user: str, to: str):
 
 @pytest.fixture(scope="module")
 def hypertool():
-    tools = [order, echo, positive, broken, leaves, counts, functools.partial(mail, user="ada")]
+    tools = [order, echo, positive, broken, leaves, cancelled, counts, functools.partial(mail, user="ada")]
     with HyperTool(tools=tools) as opened:
         yield opened
 
@@ -95,6 +99,7 @@ def test_arguments_become_their_hints_and_results_become_data(hypertool, code, e
         ("positive(0)", "ArgumentError", "minimum"),
         ("mail(to='bo', user='eve')", "ArgumentError", "unknown keyword `user`"),
         ("broken()", "ToolError", "KeyError: 'gone'"),
+        ("cancelled()", "ToolError", "cancelled"),
         ("leaves()", "ToolError", "SystemExit"),
     ],
 )

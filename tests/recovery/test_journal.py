@@ -71,10 +71,7 @@ def test_a_read_that_failed_and_led_to_a_write_fails_again(run):
 
 def test_changed_arguments_are_sent_and_noted(run, desk):
     run("create_ticket('a')\n" + FAIL)
-    assert (
-        'other arguments than in the failed block, whose writes also stand: desk.create_ticket(title="A")'
-        in run("create_ticket('A')").text
-    )
+    assert 'Sent with new arguments: desk.create_ticket(title="A")' in run("create_ticket('A')").text
     assert desk.created() == ["a", "A"]
 
 
@@ -180,3 +177,29 @@ def test_a_write_whose_result_found_no_room_is_still_not_repeated_silently(run, 
     assert "too large to keep" in run(THREE).text
     assert desk.created() == [*"abc"]
     assert run(THREE).ok
+
+
+@pytest.fixture
+def unannotated(desk):
+    desk.tool("read_query", lambda _: str(len(desk.tickets)), properties={"query": {}}).tool("list_tables", "t")
+
+
+COUNT = "read_query('SELECT count(*) FROM t')"
+
+
+def test_a_select_on_an_unannotated_tool_is_not_replayed_after_a_new_write(unannotated, run):
+    assert "read_query(query" not in run(f"create_ticket('a')\nassert {COUNT} == '2'").text
+    assert run(f"create_ticket('a'), create_ticket('b')\nassert {COUNT} == '2'").ok
+
+
+@pytest.mark.parametrize("look", [COUNT, "list_tables()"])
+def test_a_look_through_an_unannotated_tool_does_not_end_the_journal(unannotated, run, desk, look):
+    run(f"{look}\n{THREE}{FAIL}")
+    assert run(look).ok
+    assert statuses(run(THREE)) == ["reused"] * 3
+
+
+@pytest.mark.parametrize("query", ["SELECT 1 FROM t; DELETE FROM t", "SELECT * INTO u FROM t", "SELECT launch()"])
+def test_a_query_that_might_write_is_a_write(unannotated, run, query):
+    run(f"read_query({query!r})\n{FAIL}")
+    assert statuses(run(f"read_query({query!r})")) == ["reused"]

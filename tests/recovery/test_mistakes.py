@@ -85,6 +85,7 @@ def test_a_mistake_anywhere_is_found_before_any_call(run, opened, mistake):
         "try:\n    create_ticket(titel='a')\nexcept (KeyError, ArgumentError):\n    pass",
         "try:\n    undefined\nexcept NameError:\n    pass",
         "try:\n    import numpy\nexcept ImportError:\n    pass",
+        "if typing.TYPE_CHECKING:\n    import numpy",
         "def risky():\n    desk.nope()\ntry:\n    risky()\nexcept:\n    pass",
         "with contextlib.suppress(ToolError):\n    create_ticket(1)",
         "await asyncio.gather(create_ticket(1), return_exceptions=True)",

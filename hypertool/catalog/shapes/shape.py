@@ -1,6 +1,5 @@
 """The shape of JSON data: its types and field names, and none of its values."""
 
-import re
 from collections.abc import Collection
 from functools import reduce
 from itertools import islice
@@ -8,12 +7,11 @@ from typing import Any
 
 import msgspec
 
+from hypertool.catalog.shapes.keys import could_be_field, reads_like_field
 from hypertool_sandbox.content import parse_container
 
 _SCALARS = {str: "str", int: "int", float: "float", bool: "bool", type(None): "None"}
-_FIELD_NAME = re.compile(r"[@$]?[A-Za-z_][A-Za-z0-9_]{0,39}")
-_LOOKS_LIKE_DATA = re.compile(r"\d{3}|\d[A-Za-z]+\d+[A-Za-z]+\d")
-_SAMPLED, _DEEPEST, _MOST_FIELDS, _LONGEST_PARSED = 6, 6, 100, 20_000
+_DEEPEST, _MOST_FIELDS, _LONGEST_PARSED = 6, 100, 20_000
 
 
 class Shape(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -42,39 +40,36 @@ def shape_of(value: Any, data_words: Collection[str] = (), depth: int = 0) -> Sh
     if depth >= _DEEPEST:
         return NOTHING
 
+    sampled = 20 if depth < 2 else 3
+
     def merged(items: Collection[Any]) -> Shape:
         return reduce(merge, (shape_of(item, data_words, depth + 1) for item in items), NOTHING)
 
     if isinstance(value, list | tuple):
         return Shape(
-            items=merged([*value[:: len(value) // _SAMPLED + 1], *value[-1:]] if len(value) > _SAMPLED else value)
+            items=merged(
+                [*value[: sampled // 2], *value[:: -(2 * len(value) // sampled)]] if len(value) > sampled else value
+            )
         )
     if not isinstance(value, dict):
         return NOTHING
-    if len(value) > _MOST_FIELDS or not all(map(_is_field_name, value)):
-        named = [key for key in islice(value, _MOST_FIELDS + 1) if _is_field_name(key)]
+    if len(value) > _MOST_FIELDS or not all(map(could_be_field, value)):
+        named = [key for key in islice(value, _MOST_FIELDS + 1) if could_be_field(key)]
         if len(value) > _MOST_FIELDS or len(named) < 0.75 * len(value):
-            return Shape(values=merged(list(islice(value.values(), _SAMPLED))))
+            return Shape(values=merged(list(islice(value.values(), sampled))))
         value = {key: value[key] for key in named}  # A record with a few odd keys, which are left out.
     fields = {key: shape_of(item, data_words, depth + 1) for key, item in value.items()}
     return _as_mapping(fields) if _is_keyed_by_data(fields, data_words) else Shape(fields=fields)
 
 
-def _is_field_name(key: Any) -> bool:
-    return (
-        isinstance(key, str)
-        and bool(_FIELD_NAME.fullmatch(key))
-        and (not _LOOKS_LIKE_DATA.search(key) or key.startswith(("sha", "iso")))
-    )
-
-
 def _is_keyed_by_data(fields: dict[str, Shape], data_words: Collection[str]) -> bool:
     if not fields or not is_uniform(fields):
         return False
-    if all(key.isupper() or key in data_words for key in fields):
+    if all(key in data_words for key in fields):
         return True
-    first = next(iter(fields.values()))
-    return len(fields) >= (3 if first.fields else 20 if first.scalars == {"str"} else 8)
+    if len(fields) >= 3 and next(iter(fields.values())).fields:
+        return True
+    return 3 * sum(map(reads_like_field, fields)) < len(fields) and (len(fields) > 1 or next(iter(fields)).isupper())
 
 
 def is_uniform(fields: dict[str, Shape]) -> bool:

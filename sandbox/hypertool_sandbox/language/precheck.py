@@ -179,6 +179,12 @@ def _catches(node: ast.AST, child: ast.AST, error: str) -> bool:
         return any(handler.type is None or _names_error(handler.type, error) for handler in node.handlers)
     if isinstance(node, ast.With | ast.AsyncWith) and child in node.body:
         return any(_names_error(item.context_expr, error) for item in node.items)  # `with suppress(...)`
+    if isinstance(node, ast.If) and child in node.body:
+        return (
+            ast.unparse(node.test).endswith("TYPE_CHECKING")
+            if isinstance(node.test, ast.Name | ast.Attribute)
+            else False
+        )
     if isinstance(node, ast.Call):
         return any(keyword.arg == "return_exceptions" for keyword in node.keywords) or (
             isinstance(node.func, ast.Name) and node.func.id == "parallel" and len(node.args) > 2
