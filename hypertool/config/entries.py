@@ -53,7 +53,7 @@ class Entry(BaseModel):
     env_vars: list[str | dict[str, Any]] = []
     cwd: Text | None = None
     url: str = _spelt("httpUrl", "url", "serverUrl", default="")
-    headers: dict[str, Text] = _spelt("headers", "http_headers", default={})
+    headers: dict[str, Text | None] = _spelt("headers", "http_headers", default={})
     env_http_headers: dict[str, str] = {}
     bearer_token: str | None = None
     bearer_token_env_var: str | None = None
@@ -131,14 +131,14 @@ class Entry(BaseModel):
             is_valid = False
         if not is_valid:
             raise Unusable("its url is not a valid address that begins with http:// or https://.")
-        headers = {name: variables.expand(value) for name, value in self.headers.items()}
+        headers = {name: variables.expand(value) for name, value in self.headers.items() if value is not None}
         headers |= {name: variables.require(key) for name, key in self.env_http_headers.items()}
         if token := variables.require(self.bearer_token_env_var) if self.bearer_token_env_var else self.bearer_token:
             headers["Authorization"] = f"Bearer {token}"
-        headers = {name.strip(): value.strip() for name, value in headers.items()}
+        headers = {name.strip(): value.replace("\xa0", " ").strip() for name, value in headers.items()}
         for name, value in headers.items():
             if not ((name + value).isascii() and (name + value).isprintable()):
-                raise Unusable(f"its header {name!r} holds a line break or a character that is not ASCII.")
+                raise Unusable(f"its header {name!r} holds a line break, or another character that a header can't.")
         sse_first = kind == "sse" or (kind in ("", "remote") and parts.path.rstrip("/").endswith("/sse"))
         return RemoteServer(url=url, headers=headers, sse_first=sse_first, oauth=self._client(variables), tools=tools)
 

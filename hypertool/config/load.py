@@ -80,7 +80,7 @@ def _from_data(data: Any, path: Path | None) -> Config:
             ours = settings.for_server(name).model_dump(exclude_unset=True)
             tuned[name] = ServerSettings.model_validate(timeouts | ours)
     settings = settings.model_copy(update={"servers": tuned})
-    return Config(servers=servers, settings=settings, secrets=secrets, path=path and path.absolute())
+    return Config(servers=servers, settings=settings, secrets=secrets - set(servers), path=path and path.absolute())
 
 
 def _or_empty(value: Any) -> Any:

@@ -24,6 +24,9 @@ _URL = re.compile(r"""[a-zA-Z][\w+]{0,30}://[^\s"']+""")
 _CREDENTIAL = re.compile(r"\b(?:Bearer|Basic|[Tt]oken) +([\w.~+/=-]{6,})")
 _NAMED = re.compile(r"""([\w-]+)["']?\s*[=:]\s*["']?([^\s"';,&]+)""")
 _SHORTEST = 4
+_SAYS_SO = re.compile(r"(?i)(?=[\w-]{10,}$)(?:sk-|xox[a-z]-|glpat-|.*(?:secret|passw|token))[\w-]*")
+# These protect nothing, and masking them would garble the names of tools and parameters.
+_STAND_INS = {"admin", "dummy", "example", "guest", "mysql", "password", "postgres", "root", "test", "token", "user"}
 
 
 def forms(secret: str) -> set[str]:
@@ -47,7 +50,7 @@ def secrets_of(server: Server, variables: dict[str, str]) -> set[str]:
         found += _embedded(server.url)
     for name, value in named:
         found += [*_embedded(value), *[value.strip()] * _is_secret(name, value.strip())]
-    return {form for secret in found if len(secret) >= _SHORTEST for form in forms(secret)}
+    return {form for secret in set(found) - _STAND_INS if len(secret) >= _SHORTEST for form in forms(secret)}
 
 
 def _words(name: str) -> str:
@@ -67,7 +70,8 @@ def _is_secret(name: str, value: str) -> bool:
         return False
     if _PATH.fullmatch(value) and not (_is_secret_name(name) and _looks_random(value.replace("/", ""), 30)):
         return False
-    return _is_secret_name(name) or (not _HARMLESS_NAME.search(_words(name)) and _looks_random(value, 12))
+    looks_secret = _looks_random(value, 12) or bool(_SAYS_SO.fullmatch(value))
+    return _is_secret_name(name) or (looks_secret and not _HARMLESS_NAME.search(_words(name)))
 
 
 def _looks_random(value: str, shortest: int) -> bool:

@@ -38,6 +38,7 @@ def read_data(path: Path) -> Any:
         raise ConfigError(f"Can't read the config file {path}: {error.strerror}.") from None
     except UnicodeError:
         raise ConfigError(f"{path} is not text in a known encoding. Save it as UTF-8.") from None
+    text = re.sub(r"\A\s*```\w*\n([\s\S]*)```\s*\Z", r"\n\1", text)  # Pasted from a README, with its fence.
     if not text.strip():
         raise ConfigError(f"{path} is empty.")
     is_toml = re.match(r"""\s*(?:#|\[+\s*[\w"'.\- ]+\]+[ \t]*(?:#|\n)|[\w"'.\-]+[ \t]*=)""", text)

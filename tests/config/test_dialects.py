@@ -127,6 +127,10 @@ def test_an_entry_that_cannot_work_here_costs_only_itself(entry, named):
     assert servers["fine"].command == "x"
 
 
+def test_headers_as_they_are_pasted():
+    assert one({"url": "https://a.example", "headers": {"A": "Bearer\xa0b\n", "C": None}}).headers == {"A": "Bearer b"}
+
+
 def test_a_command_line_is_split_but_a_path_with_spaces_is_not():
     assert one({"command": f'{sys.executable} -m "a b"', "args": [1]}).args == ["-m", "a b", "1"]
     assert one({"command": "/opt/My Tools/server"}).command == "/opt/My Tools/server"
@@ -138,6 +142,7 @@ def test_a_command_line_is_split_but_a_path_with_spaces_is_not():
         "{mcpServers: {s: {command: 'caf\u00e9'}}}",
         '{"mcpServers":\u00a0{"s": {"command": "caf\u00e9"}}}',
         '{"mcpServers": {"s": {"command": "caf\u00e9"}}}'.encode("cp1252"),
+        '```json\n{"mcpServers": {"s": {"command": "caf\u00e9"}}}\n```\n',
         '{"s": {"command": "caf\u00e9"}}',
         '[mcp_servers.s]\ncommand = "caf\u00e9"',
     ],

@@ -5,6 +5,7 @@ import pytest
 
 from hypertool import HyperTool
 from hypertool.config.load import load
+from support.extras import cli
 from support.odd import Odd
 
 SECRET = "hunter2-9f8e7d"
@@ -38,6 +39,10 @@ def test_a_secret_is_found_wherever_it_is(entry, monkeypatch):
     assert masked({"command": "x", **entry}, f"it is {SECRET}.") == "it is ***."
 
 
+def test_a_value_can_give_itself_away():
+    assert masked({"command": "x", "env": {"A": "very-secret-words"}}, "very-secret-words") == "***"
+
+
 def test_harmless_values_stay():
     env = {
         "DEBUG": "true",
@@ -50,6 +55,8 @@ def test_harmless_values_stay():
         "GOOGLE_APPLICATION_CREDENTIALS": "/home/me/key.json",
         "TOKEN_URL": "https://a.example/oauth/token",
         "PROJECT_ID": "my-project-123456",
+        "DATABASE_URL": "postgres://postgres@db/app",
+        "PGPASSWORD": "postgres",
         "NODE_ENV": "production",
     }
     args = ["--repository", "/work/repo", "--no-auth", "--key-file", "id.pem", "package@2026.8.31"]
@@ -73,6 +80,16 @@ def test_the_model_sees_no_secret_but_the_block_has_it(tmp_path):
     assert shown.text == f'***\nResult: ["***", {len(SECRET)}]'
     assert failed.error.message == failed.calls[1].error == "bad key ***"
     assert SECRET not in failed.text
+
+
+@pytest.mark.slow
+def test_a_trace_has_no_secret(tmp_path, saved):
+    config = saved({"mcpServers": {"odd": Odd(tmp_path).entry() | {"env": {"API_TOKEN": SECRET}}}})
+    trace = tmp_path / "trace.jsonl"
+    run = cli("run", "--config", config, "--trace", trace, "-c", "odd.echo(a=odd.env()['env']['API_TOKEN'])")
+    assert run.stdout == '{"a": "***"}\n'
+    assert SECRET not in trace.read_text()
+    assert "API_TOKEN" in trace.read_text()
 
 
 @pytest.mark.parametrize("transport", ["http", "sse"])

@@ -31,6 +31,7 @@ def logged_in(config):
     return asyncio.run(log_in("sdk", load(config), open_url=approving))
 
 
+@pytest.mark.slow
 def test_login_stores_tokens_for_the_user_alone_and_later_runs_use_them(config, tmp_path, home):
     (path := tmp_path / "mcp.json").write_text(json.dumps(config))
     with HyperTool(path) as hypertool:

@@ -32,6 +32,8 @@ def is_gone(pid):
     [
         {"noise": 'Listening\n{"level": "info", "id": 1000, "result": "up"}\n[1]\n{oops\n\xff\xfe\n\n42\n'},
         {"noise": "banner with no line break: "},
+        {"echo": True},
+        {"restless": True},
         {"page": 3},
         {"page": 3, "last_cursor": 3},
         {"last_cursor": 0},
@@ -132,6 +134,17 @@ def test_a_block_waits_for_a_starting_server_only_if_it_needs_it(odd, code):
         assert value(session.execute_sync(code)) == {"a": 1}
 
 
+def test_a_wrong_address_is_explained_and_a_move_on_the_same_site_is_followed(odd, home):
+    (home / "oauth").mkdir()
+    (home / "oauth" / "oauth.sqlite3").write_text("A damaged store of logins costs only the servers that need one.")
+    url = odd.entry("http")["url"]
+    servers = {path: {"url": url.replace("mcp", path)} for path in ("moved", "away", "page", "nowhere")}
+    with HyperTool({"servers": servers}) as hypertool:
+        assert value(hypertool.execute_sync("moved.echo(a=1)")) == {"a": 1}
+        for name, cause in {"away": "Redirect to http://localhost", "page": "text/html", "nowhere": "HTTP 405"}.items():
+            assert cause in hypertool.execute_sync(f"{name}.echo()").text
+
+
 def test_a_straggler_does_not_hold_up_the_start(odd, monkeypatch, caplog):
     monkeypatch.setattr(shared, "STRAGGLER_SECONDS", 0.1)
     with HyperTool({"mcpServers": {"odd": odd.entry(), "slow": odd.entry(wait_for="never")}}) as hypertool:
@@ -188,6 +201,7 @@ def test_a_frozen_server_is_replaced_once_the_breaker_opens(odd, monkeypatch):
     assert len(odd.noted("started")) == 2
 
 
+@pytest.mark.slow
 def test_a_server_that_ignores_the_end_of_its_input_is_ended(odd):
     with odd.hypertool(linger=True):
         pass

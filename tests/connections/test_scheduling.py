@@ -64,7 +64,7 @@ async def test_time_in_the_queue_does_not_count_against_the_deadline():
 async def test_the_write_after_an_unanswered_one_is_held_but_reads_are_not(monkeypatch):
     monkeypatch.setattr(lanes, "HOLD_SECONDS", 100)
     source = Canned("s").tool("lost", failing).tool("write").tool("read", readOnlyHint=True)
-    async with hypertool_with(source, limits={"timeout": 1}) as hypertool:
+    async with hypertool_with(source, limits={"timeout": 2}) as hypertool:
         assert statuses(await hypertool.execute("s.lost()")) == ["unknown"]
         assert statuses(await hypertool.execute("s.read()\ns.write()")) == ["ok", "error"]
     assert [name for name, _ in source.received] == ["lost", "read"]

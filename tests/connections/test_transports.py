@@ -101,6 +101,7 @@ def test_progress_questions_and_new_tools_reach_the_caller(odd, transport):
     assert odd.noted("capabilities") == ["elicitation"]  # Roots would replace the folders of server-filesystem.
 
 
+@pytest.mark.slow
 def test_the_clocks_stop_while_a_person_answers(odd):
     with odd.hypertool(settings={"limits": {"call_timeout": 2, "timeout": 2}}) as hypertool:
         session = hypertool.session(elicit=lambda _: time.sleep(2.2) or True)

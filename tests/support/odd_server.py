@@ -104,6 +104,8 @@ def handle(message, write):
             "serverInfo": {"name": "odd", "version": "1"},
         }
     elif method == "tools/list":
+        if OPTIONS.get("restless"):
+            send({"method": "notifications/tools/list_changed"})
         result = page("tools", TOOLS, params)
     elif method == "resources/list":
         result = page("resources", [{"uri": f"odd://{n}", "name": str(n)} for n in range(5)], params)
@@ -132,6 +134,8 @@ def serve_stdio():
             sys.stdout.buffer.flush()
 
     for line in sys.stdin.buffer:
+        if OPTIONS.get("echo"):
+            write(f"Received: {line.decode()}")
         threading.Thread(target=handle, args=(json.loads(line), write), daemon=True).start()
     if OPTIONS.get("linger"):
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -189,6 +193,10 @@ class Handler(BaseHTTPRequestHandler):
         elif self.path in self.streams:
             self.head(202)
             threading.Thread(target=handle, args=(message, self.streams[self.path].put), daemon=True).start()
+        elif self.path == "/page":
+            self.head(200, "text/html")
+        elif self.path in ("/moved", "/away"):
+            self.head(307, Location="/mcp" if self.path == "/moved" else f"http://localhost:{self.server.server_port}/")
         elif not self.path.startswith("/mcp"):
             self.head(405)
         elif self.headers.get("Mcp-Session-Id", self.session) != self.session:

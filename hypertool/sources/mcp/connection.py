@@ -61,7 +61,7 @@ class Connection:
                 )
                 async with self._session:
                     try:
-                        await shake_hands(self._session, probe=probe)
+                        await shake_hands(self._session, probe=probe, is_http=self.transport.is_http)
                         self.protocol = str(self._session.protocol_version)
                         self.is_modern = self.protocol in MODERN_PROTOCOL_VERSIONS
                         tools = self.capabilities.tools

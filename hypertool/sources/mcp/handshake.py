@@ -13,13 +13,13 @@ from hypertool.sources.mcp.http import HttpFailure
 _PATIENCE_SECONDS = 2  # The SDK would wait 10 for a server that ignores what it doesn't know.
 
 
-async def shake_hands(session: ClientSession, *, probe: bool) -> None:
+async def shake_hands(session: ClientSession, *, probe: bool, is_http: bool) -> None:
     if not probe:
         await session.initialize()
         return
     probing = asyncio.create_task(_discover(session))
     try:
-        await asyncio.wait([probing], timeout=_PATIENCE_SECONDS)
+        await asyncio.wait([probing], timeout=None if is_http else _PATIENCE_SECONDS)  # HTTP answers everything.
         if probing.done() and (found := probing.result()):
             session.adopt(found)
             return

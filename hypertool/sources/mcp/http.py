@@ -93,7 +93,7 @@ class _Client(httpx2.AsyncClient):
         is_optional_stream = request.method == "GET" and not self._sse
         if response.is_error and request.method != "DELETE" and not is_optional_stream:
             raise await self._refusal(request, response)
-        if response.status_code != 200 or (self._sse and request.method == "POST"):
+        if not response.is_success or response.status_code == 202 or (self._sse and request.method == "POST"):
             return response
         headers = [each for each in response.headers.raw if each[0].lower() not in _OF_THE_ORIGINAL_BODY]
         return httpx2.Response(200, headers=headers, stream=_Body(response, self), request=request)

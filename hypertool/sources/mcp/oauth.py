@@ -1,5 +1,6 @@
 """OAuth, through the SDK. Only `hypertool login` opens a browser; a run uses and refreshes what that stored."""
 
+import logging
 import shlex
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -8,6 +9,7 @@ from mcp.client.oauth import (
     Challenge,
     FileOAuthStore,
     OAuthApp,
+    OAuthError,
     RegisteredClient,
     ServerSettings,
     UserAuth,
@@ -54,7 +56,11 @@ async def stored_auth(server: RemoteServer, config: Config) -> UserAuth | None:
     """None where the user has not logged in, so that other servers' requests never touch the store."""
     if has_own_credentials(server) or not _folder().is_dir():
         return None
-    tokens = await user_auth(server, None).get_tokens()
+    try:
+        tokens = await user_auth(server, None).get_tokens()
+    except OAuthError as error:  # The server may need no login at all.
+        logging.getLogger("hypertool").warning("The logins in %s can't be read: %s", _folder(), error)
+        return None
     if not tokens:
         return None
     config.secrets.update(

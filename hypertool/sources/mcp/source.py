@@ -12,6 +12,7 @@ import msgspec
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError, OAuthUnavailableError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.types import METHOD_NOT_FOUND
+from pydantic import ValidationError
 
 from hypertool.config.model import BundledServer, Config, RemoteServer, StdioServer, ToolFilter
 from hypertool.errors import CallError, NotSent, Unanswered, root_cause
@@ -22,10 +23,12 @@ from hypertool.sources.mcp.http import HttpFailure
 from hypertool.sources.mcp.listing import every_page, tools_in
 from hypertool.sources.mcp.streams import Gone
 from hypertool.sources.mcp.ways import Way
+from hypertool.sources.mcp.wire import invalid_answer
 
 _log = logging.getLogger("hypertool")
 _CHECK_SECONDS = 5
 _RETRY_SECONDS = 30  # How often a server that is down is tried when no block needs it.
+_RELIST_SECONDS = 0.2
 _BUSY_TRIES = 3
 _SENDS = 2
 
@@ -146,17 +149,16 @@ class McpSource(Source):
         if (connection := self._live) and not self._is_relisting:
             self._relisting = connection.start_chore(self._relist(connection))
 
-    async def _relist(self, connection: Connection) -> None:
+    async def _relist(self, connection: Connection, pause: float = 0) -> None:
+        await asyncio.sleep(pause)
         try:
-            while True:
-                async with asyncio.timeout(self._start_timeout):
-                    await self._list_tools(connection)
-                if not self._listing_is_stale:
-                    return
-                await asyncio.sleep(0.05)  # Some servers announce each tool by itself.
+            async with asyncio.timeout(self._start_timeout):
+                await self._list_tools(connection)
         except Exception as error:
             if self._live:
                 _log.warning("%s changed its tools, and listing them failed: %r", self.name, error)
+        if self._listing_is_stale and connection is self._live:  # Some servers announce each tool by itself.
+            self._relisting = connection.start_chore(self._relist(connection, _RELIST_SECONDS))
 
     @property
     def _live(self) -> Connection | None:
@@ -176,8 +178,10 @@ class McpSource(Source):
         return not self._closed and (not self.connection or self._is_relisting)
 
     async def catch_up(self, *, needed: bool) -> None:
-        if self._relisting and self.connection:
-            await asyncio.wait([self._relisting], timeout=_CHECK_SECONDS if needed else 0.2)
+        if self.connection:
+            for _ in range(2 if needed else 1):  # The first listing may have begun before the last change.
+                if self._relisting:
+                    await asyncio.wait([self._relisting], timeout=_CHECK_SECONDS if needed else _RELIST_SECONDS)
         elif self._starting or not self._just_timed_out:
             if needed:
                 await self.start()
@@ -221,6 +225,8 @@ class McpSource(Source):
 
     def _as_call_error(self, error: BaseException) -> CallError:
         error = error.error if isinstance(error, HttpFailure) else error
+        if isinstance(error, MCPError) and isinstance(error.data, CallError):
+            return error.data
         if isinstance(error, CallError):
             return error
         if isinstance(error, AuthorizationRequiredError) and isinstance(self._server, RemoteServer):
@@ -231,8 +237,8 @@ class McpSource(Source):
         if isinstance(error, MCPError):
             details = msgspec.json.encode(error.data).decode() if error.data else ""
             return CallError(f"{error.message} {details}".strip() or f"JSON-RPC error {error.code}")
-        if isinstance(error, ValueError) and hasattr(error, "errors"):
-            return Unanswered("The server sent an answer that is not valid MCP.")
+        if isinstance(error, ValidationError):
+            return invalid_answer()
         return Unanswered(str(error) or type(error).__name__)
 
     def on_failing(self) -> None:

@@ -20,6 +20,7 @@ _ENDS_KEPT = 200
 _VERSION = rb'"jsonrpc"\s*:\s*"2.0"\s*'
 _ID_FIRST = re.compile(rb"\{\s*(?:" + _VERSION + rb',\s*)?"id"\s*:\s*"?(\d{1,18})')
 _ID_LAST = re.compile(rb'"id"\s*:\s*"?(\d{1,18})"?\s*(?:,\s*' + _VERSION + rb")?\}\s*$")
+_ONLY_WE_SEND = ("initialize", "server/", "tools/", "resources/", "subscriptions/")
 _decode = msgspec.json.Decoder().decode
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode
 
@@ -80,7 +81,8 @@ async def message_in(line: bytearray | Oversized) -> JSONRPCMessage | None:
         number = _id_in(bytes(line[:_ENDS_KEPT]), bytes(line[-_ENDS_KEPT:])) if looks_like_answer else None
         return _failed(number, invalid_answer())
     is_answer = "method" not in data and ("result" in data or "error" in data)
-    if start and "jsonrpc" not in data:
+    # A server that logs our request would also log our refusal of it, which we would then take for its answer.
+    if (start and "jsonrpc" not in data) or str(data.get("method")).startswith(_ONLY_WE_SEND):
         return None
     try:
         if is_answer and data.get("error") is None and "jsonrpc" in data:
