@@ -21,7 +21,9 @@ def _mentions(code: str, name: str) -> bool:
     return bool(re.search(rf"(?<!\w)(?:{spellings})(?:_\d*)?(?!\w)", code))
 
 
-async def catch_up(servers: Sequence[Source], code: str, seconds: float, stop: asyncio.Event) -> list[Source]:
+async def catch_up(
+    servers: Sequence[Source], code: str, seconds: float, stop: asyncio.Event | None = None
+) -> list[Source]:
     """Returns the servers that are behind and that `code` doesn't name."""
     behind = [source for source in servers if source.is_behind]
     if not behind:
@@ -35,7 +37,9 @@ async def catch_up(servers: Sequence[Source], code: str, seconds: float, stop: a
         if _mentions(code, source.name) or (is_open and not names_one and source.problem in (None, STARTING))
     ]
     unnamed = [source for source in behind if source not in needed]
-    await asyncio.gather(wait_for(needed, seconds, stop), *(source.catch_up(needed=False) for source in unnamed))
+    await asyncio.gather(
+        wait_for(needed, seconds, stop or asyncio.Event()), *(source.catch_up(needed=False) for source in unnamed)
+    )
     return unnamed
 
 
