@@ -13,6 +13,7 @@ from hypertool.outcome import Approver, Elicitor, Outcome, ProgressHandler
 from hypertool.portal import LoopThread, Portal
 from hypertool.session import Session
 from hypertool.sources.local import LOCAL, LocalSource
+from hypertool.telemetry import Spans
 from hypertool.workers.pool import Isolation
 
 
@@ -75,6 +76,8 @@ class HyperTool:
         tighter = None if policy is None else validated(Policy, policy, "policy")
         conversation = Conversation(self._shared, self._local_source(tools, self._shared.local), tighter, approve)
         conversation.progress, conversation.elicit = progress or conversation.progress, elicit or conversation.elicit
+        if self._config.settings.telemetry:
+            conversation.listeners.append(Spans())
         self._sessions.add(session := Session(conversation, portal, self._sessions.discard))
         return session
 

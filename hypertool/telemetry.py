@@ -7,12 +7,10 @@ from hypertool.events import BlockFinished, BlockStarted, CallFinished, CallStar
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
-    from hypertool.blocks.conversation import Conversation
-
 _TOOL_SPAN = {"gen_ai.operation.name": "execute_tool"}
 
 
-class _Spans:
+class Spans:
     """One conversation's. Its blocks run in turn, so a call belongs to the block that started last."""
 
     def __init__(self) -> None:
@@ -49,10 +47,3 @@ class _Spans:
             span.set_attribute("error.type", error_type)
             span.set_status(self._trace.StatusCode.ERROR)
         span.end()
-
-
-def attach_telemetry(conversation: "Conversation") -> None:
-    """Does nothing unless `hypertool.telemetry` is set, and nothing more if it is called again."""
-    listeners = conversation.listeners
-    if conversation.shared.config.settings.telemetry and not any(isinstance(each, _Spans) for each in listeners):
-        listeners.append(_Spans())

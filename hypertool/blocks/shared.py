@@ -11,7 +11,7 @@ from hypertool.catalog.shapes.learner import Shapes
 from hypertool.catalog.shapes.store import ShapeStore
 from hypertool.config.home import home
 from hypertool.config.logs import masked_logs
-from hypertool.config.model import Config, matches
+from hypertool.config.model import Config
 from hypertool.events import Listeners
 from hypertool.outcome import Approver, Elicitor, ProgressHandler
 from hypertool.reaper import Reaper
@@ -78,16 +78,7 @@ class Shared:
 
     async def _check_rules(self) -> None:
         await self.settled()
-        policy, tools = self.config.settings.policy, self.catalog().all_tools
-        for kind, patterns in (("deny", policy.deny), ("ask", policy.ask), ("allow", policy.allow)):
-            for pattern in patterns:
-                covers_resources = pattern.endswith((".list_resources", ".read_resource"))
-                if (
-                    pattern != "*"
-                    and not covers_resources
-                    and not any(matches([pattern], tool.spellings) for tool in tools)
-                ):
-                    _log.warning("The rule %r in hypertool.policy.%s matches no tool.", pattern, kind)
+        self.catalog().warn_of_idle_rules(self.config.settings.policy, "hypertool.policy")
 
     async def close(self) -> None:
         await self._started.aclose()

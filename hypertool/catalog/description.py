@@ -17,18 +17,17 @@ For example, with made-up tools:
 late = [o for o in shop.list_orders(status="open") if o["days"] > 30]
 result = sorted({crm.get_customer(id=o["customer"])["email"] for o in late})
 
-- Tools return plain data and raise ToolError. Look at a sample of a result whose shape you don't know. Mind paging \
-and default limits.
+- Tools return plain data or text, and raise ToolError. Look at a sample of a result whose shape you don't know. \
+Mind paging and default limits.
 - Variables last between blocks. Modules like json, re, math and datetime work; files and the network don't.
 - Never guess a name. In a block, search_tools("what it does") finds tools, and describe_tool("server.tool") shows one \
 in full.
 """
 _MORE_RULES = [
-    "- parallel(fn, items) maps with the calls overlapping.",
-    "- If a block fails, fix it and send it again: the writes that it finished are not repeated.",
+    "- parallel(fn, items) and asyncio.gather overlap calls. A large value is cut, and kept whole as last_result.",
+    "- If a block fails, fix it and send it again: writes that it finished give their old results, and don't repeat.",
     "- list_resources(server) and read_resource(server, uri) reach a server's resources.",
 ]
-_SAVING = "- save_tool(fn) keeps a function for later conversations, as saved.NAME."
 _NAMES_ONLY = "Tools, by name only. Get their parameters from describe_tool or search_tools before you call them:"
 _SEARCH_FIRST = "There are too many tools to list. Start with search_tools."
 
@@ -45,7 +44,7 @@ def summary(text: str, longest: int) -> str:
 def describe_execute(catalog: Catalog, budget: int, line_for: Callable[[Tool, bool], str]) -> str:
     """`line_for` gives a tool's marked signature, with its return type or without."""
     head = _RULES + "\n" + _servers(catalog, min(budget, STANDS_ALONE) - len(_RULES) - len(_SEARCH_FIRST) - 2)
-    more = "\n".join([*_MORE_RULES, *[_SAVING] * ("saved" in catalog.servers)]) + "\n"
+    more = "\n".join(_MORE_RULES) + "\n"
     fuller = head.replace(_RULES, _RULES + more)
     heads = [fuller, head] if len(fuller) <= STANDS_ALONE else [head]
     for lines in _listings(catalog, line_for):

@@ -38,8 +38,6 @@ def for_unknown_name(name: str, known: list[str], modules: Modules, from_catalog
         return f"This is Python: write {_OTHER_LANGUAGES[name]}."
     if name == "last_result":
         return "`last_result` is only set when a block's value had to be cut."
-    if name == "save_tool":
-        return "Saving tools is not set up here. A function that you define lasts for this session."
     for module in _OFTEN_IMPORTED.split():
         if name in modules.views[module].__all__:
             return f"Add `from {module} import {name}`."

@@ -23,11 +23,11 @@ class Gateway:
     def __init__(self, link: Link, loop: Loop, options: Options) -> None:
         self._link, self._next_id, self._loop, self._options = link, link.next_id, loop, options
         self.next_call_is_foreseen = False
-        self._names: dict[str, list[str]] = {}
+        self._absences: dict[tuple[str, ...], dict[str, Any] | None] = {}
         self.last_value: Any = None  # For hints about `tool()["key"]`, where no variable holds the value.
 
     def forget_catalogue(self) -> None:
-        self._names.clear()
+        self._absences.clear()
 
     def call(self, target: list[str], args: tuple[Any, ...], kwargs: dict[str, Any], form: Form = "value") -> Any:
         options, foreseen, self.next_call_is_foreseen = self._options, self.next_call_is_foreseen, False
@@ -55,15 +55,19 @@ class Gateway:
         self._link.tell(Ahead())
 
     def check(self, names: list[str], sites: list[Site]) -> Verdict:
-        return msgspec.convert(self._ask(Check(self._next_id(), names, sites)), Verdict)
+        verdict = msgspec.convert(self._ask(Check(self._next_id(), names, sites)), Verdict)
+        if not verdict.problems:
+            self._absences |= dict.fromkeys(tuple(site.target) for site in sites if site.checked)
+        return verdict
 
     def look_up(self, kind: Literal["search", "describe", "names", "missing"], subject: str, limit: int = 0) -> Any:
         return self._ask(Lookup(self._next_id(), kind, sendable(subject[:2000]), limit))
 
-    def tool_names(self, server: str) -> list[str]:
-        if not self._names.get(server):
-            self._names[server] = self.look_up("names", server)
-        return self._names[server]
+    def absence(self, server: str, tool: str) -> dict[str, Any] | None:
+        """Why the server has no such tool, or None if it has. Asked name by name, as a server may have thousands."""
+        if (server, tool) not in self._absences:
+            self._absences[server, tool] = self.look_up("missing", f"{server}.{tool}")
+        return self._absences[server, tool]
 
     def _ask(self, request: Request) -> Any:
         reply = self._loop.ask(request)
@@ -93,21 +97,20 @@ class Server:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        if name in self._gateway.tool_names(self._name):
+        absence = self._gateway.absence(self._name, name)
+        if absence is None:
             return Tool(self._gateway, self._name, name)
         if self._module and name in vars(self._module):
             return vars(self._module)[name]
-        if missing := self._gateway.look_up("missing", f"{self._name}.{name}"):
-            error = UnknownTool(missing["message"])
-            error.hint = missing["hint"]
-            raise error
-        return Tool(self._gateway, self._name, name)  # Denied, or new: the call will tell.
+        error = UnknownTool(absence["message"])
+        error.hint = absence["hint"]
+        raise error
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._gateway.call([self._name, self._name], args, kwargs)
 
     def __dir__(self) -> list[str]:
-        return [*self._gateway.tool_names(self._name), *(self._module.__all__ if self._module else ())]
+        return [*self._gateway.look_up("names", self._name), *(self._module.__all__ if self._module else ())]
 
     def __repr__(self) -> str:
         return f"<server {self._name}>"

@@ -4,7 +4,6 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from hypertool.telemetry import attach_telemetry
 from support.canned import Canned, hypertool_with
 
 
@@ -21,11 +20,9 @@ def run(telemetry):
     with (
         hypertool_with(shop, telemetry=telemetry, policy={"deny": ["drop"]}) as hypertool,
         hypertool.session() as session,
+        trace.get_tracer("test").start_as_current_span("turn"),
     ):
-        attach_telemetry(session._conversation)
-        attach_telemetry(session._conversation)
-        with trace.get_tracer("test").start_as_current_span("turn"):
-            session.execute_sync("shop.find(name='private'); shop.drop()")
+        session.execute_sync("shop.find(name='private'); shop.drop()")
 
 
 def test_a_span_for_each_block_and_call_under_the_callers(exporter):

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from hypertool.embed.serve.exchange import Exchange
 from hypertool.runtime import HyperTool
 from hypertool.session import Session
-from hypertool.telemetry import attach_telemetry
 
 _REMEMBERED = 10_000  # So many transport sessions can still be told that their variables are gone.
 _GONE = "Its variables are gone, and this block was not run."
@@ -67,7 +66,6 @@ class Seats:
         session = self._hypertool.session()
         conversation = session._conversation
         conversation.shapes = conversation.shapes.private()  # Even the keys of a result may be one user's data.
-        attach_telemetry(conversation)
         self._seats[key] = seat = Seat(session, handle)
         return seat
 

@@ -22,7 +22,6 @@ from hypertool.embed.serve.exchange import Context
 from hypertool.embed.serve.seats import Refused, Seat, Seats
 from hypertool.runtime import HyperTool
 from hypertool.session import EXECUTE_SCHEMA
-from hypertool.telemetry import attach_telemetry
 from hypertool.traces.recorder import recording
 from hypertool_sandbox.plain import sendable
 
@@ -52,8 +51,6 @@ class Service:
         """Without `seats`, all calls share one session."""
         self._shared, self._blocks = hypertool._shared, Blocks()
         self._seats = seats or Seat(hypertool.session())
-        if isinstance(self._seats, Seat):
-            attach_telemetry(self._seats.session._conversation)
         self._started = time.monotonic()
         self._changes = InMemorySubscriptionBus()
         self._subscriptions = ListenHandler(self._changes)
