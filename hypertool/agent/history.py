@@ -34,6 +34,11 @@ class History:
     def ask(self, question: str) -> None:
         self._entries.append(_Entry([Message("user", question)]))
 
+    def withdraw(self) -> None:
+        """Takes back a question that got no reply. It may be the very thing that the endpoint refuses."""
+        if self._entries[-1].digest is None:
+            self._entries.pop()
+
     def add(self, reply: Message, results: list[Message], actions: list[Action]) -> None:
         steps = [
             f"{_brief(str(each.arguments.get('code')) if each.is_block else each.call.name + each.call.arguments)}"

@@ -120,6 +120,7 @@ class Agent:
             except ModelError as error:
                 run.reason = self._session._conversation.shared.config.mask(str(error))
             finally:
+                self._history.withdraw()
                 spent = records.Tokens(**asdict(run.usage))
                 record(self._session, records.End(run.stop, run.turns, spent, run.answer, run.reason))
             return run

@@ -44,7 +44,8 @@ async def replayed(path: str, isolation: Isolation = "required") -> list[Verdict
             groups[tuple(server.name for server in catalogs[blocks[0].catalog])][number] = blocks
     verdicts = []
     for sessions in groups.values():
-        sources = [RecordedSource(entry) for entry in catalogs[next(iter(sessions.values()))[0].catalog]]
+        latest = catalogs[max(blocks[-1].catalog for blocks in sessions.values())]
+        sources = [RecordedSource(records.ServerEntry(entry.name, entry.tools)) for entry in latest]  # No old warnings.
         hypertool = HyperTool(config)
         hypertool._shared.servers += sources
         async with hypertool:

@@ -80,3 +80,11 @@ def test_thinking_that_compression_has_made_void_is_left_out(anthropic, session)
     assert Agent(session, anthropic.model, context_tokens=6000).run_sync("The task.").answer == "Done."
     assert set(anthropic.rejections) == {"Invalid `signature` in `thinking` block."}
     assert anthropic.requests[-1]["messages"][-2]["content"][0]["thinking"] == "New."
+
+
+def test_a_follow_up_that_cannot_fit_does_not_spoil_the_next(endpoint, session):
+    endpoint.most_bytes = 6000
+    endpoint.script += ["One.", "Three."]
+    agent = Agent(session, endpoint.model)
+    assert [agent.run_sync(task).answer for task in ("First?", "Second? " * 1000, "Third?")] == ["One.", None, "Three."]
+    assert endpoint.texts("user") == ["First?", "Third?"]
