@@ -58,7 +58,7 @@ async def test_a_cancelled_run_leaves_a_conversation_that_can_go_on(endpoint, se
     endpoint.script += [Say(calls=calls), "Fine."]
     agent = Agent(session, endpoint.model)
     running = asyncio.create_task(agent.run("First."))
-    while not shop.received:
+    while not (shop.received or running.done()):
         await asyncio.sleep(0.01)
     running.cancel()
     await asyncio.wait([running])

@@ -133,7 +133,7 @@ async def test_sessions_with_their_own_tools_and_rules_a_changed_catalogue_and_a
             assert not (await two.execute("bank.pay('a')")).ok
             source.tool("new", "fresh", readOnlyHint=True)
             hanging = asyncio.create_task(one.execute("x = 9\nbank.hang()"))
-            while not source.received:
+            while not (source.received or hanging.done()):
                 await asyncio.sleep(0.01)
             hanging.cancel()
             assert (await one.execute("x, bank.new()")).value == [9, "fresh"]
