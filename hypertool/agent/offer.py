@@ -26,7 +26,7 @@ class Offer:
     def __init__(self, session: Session, mode: Mode, protocol: Protocol) -> None:
         self.catalog, self.mode = session._conversation.catalog(), mode
         self._mask = session._conversation.shared.config.mask
-        self.direct = {} if mode == "blocks" else _named(self.catalog.tools)
+        self.direct = {} if mode == "blocks" else _named([tool for tool in self.catalog.tools if not tool.info.is_code])
         execute = "" if mode == "steps" else session.description
         self.tools: tuple[ToolSpec, ...] = ()
         if protocol == "text":

@@ -23,7 +23,7 @@ def check(request: Check, catalog: Catalog, *, read_ahead: bool) -> tuple[Verdic
         try:
             tool = catalog.find(site.target)
             named.add(tool.name)
-            if read_ahead and tool.read_only and tool.rule == "allow":
+            if read_ahead and tool.read_only and tool.rule == "allow" and not tool.info.is_code:
                 reads.append(number)
             if site.args is not None and tool.rule != "deny":
                 bind(tool, site.args, site.kwargs, ahead=True, partial=site.unpacks)

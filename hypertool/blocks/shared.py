@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 
 from hypertool.calls.lanes import Lanes
 from hypertool.catalog.catalog import Catalog
@@ -17,8 +18,10 @@ from hypertool.outcome import Approver, Elicitor, ProgressHandler
 from hypertool.reaper import Reaper
 from hypertool.sources.base import STARTING, Source
 from hypertool.sources.local import LocalSource
+from hypertool.sources.saved import SavedSource
 from hypertool.sources.servers import sources_for
 from hypertool.workers.pool import Pool
+from hypertool.workers.reader import describe_files
 
 _log = logging.getLogger("hypertool")
 STRAGGLER_SECONDS = 10.0  # How long after the last server that started the others are waited for.
@@ -48,6 +51,8 @@ class Shared:
         self.pool = Pool(self.config.settings, reaper)
         self._started.push_async_callback(self.pool.close)
         self.servers += sources_for(self.config, reaper)
+        if folder := self.config.settings.saved:
+            self.servers.append(SavedSource(folder, partial(describe_files, self.pool)))
         self._started.push_async_callback(_close_all, self.servers)
         self._starts = [asyncio.create_task(source.start()) for source in self.servers]
         checking = asyncio.create_task(self._check_rules())

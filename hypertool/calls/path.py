@@ -21,7 +21,7 @@ from hypertool.errors import CallError, NotSent, StopBlock, Unanswered
 from hypertool.events import CallFinished, CallProgressed, CallStarted, Listeners
 from hypertool.outcome import Call, Progress
 from hypertool.sources.base import CallContext, Result, text_result
-from hypertool_sandbox.protocol import Content, encode
+from hypertool_sandbox.protocol import Code, Content, encode
 
 HandOver = Callable[[bytes], None] | None
 _LONGEST_ERROR = 20_000
@@ -135,6 +135,12 @@ class CallPath:
 
     def _deliver(self, attempt: Attempt, result: Result, raw: bool, hand_over: HandOver) -> bytes:
         tool, call = attempt.tool, attempt.call
+        if tool.info.is_code and not raw:  # The calls that it makes are what gets inspected and journalled.
+            call.error, code = None, Code(tool.info.name, result["content"][0]["text"], tool.rule == "allow")
+            encoded = encode(Content([], code=code))
+            if hand_over:
+                hand_over(encoded)
+            return encoded
         is_new = call.status != "reused"
         call.error = (results.error_text(tool, result) or "")[:_LONGEST_ERROR] or None
         content = results.content_of(tool, result)

@@ -130,7 +130,7 @@ class Catalog:
         if source.problem and not source.tools:
             return NotSent(f"The server {server} is not available: {source.problem}")
         if fault := next((why for each, why in source.left_out.items() if name in (each, identifier(each))), None):
-            return NotSent(f"{server}.{name} can't be used, because its server declares it wrongly: {fault}")
+            return NotSent(f"{server}.{name} can't be used, because it is declared wrongly: {fault}")
         tools = self.tools_of(source)
         likely = {tool.short_name: tool for tool in _likely(name, tools)}
         elsewhere = [tool for tool in self._bare(name) if tool.rule != "deny"]

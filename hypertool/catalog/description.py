@@ -28,6 +28,7 @@ _MORE_RULES = [
     "- If a block fails, fix it and send it again: writes that it finished give their old results, and don't repeat.",
     "- list_resources(server) and read_resource(server, uri) reach a server's resources.",
 ]
+_SAVING = "- save_tool(fn) keeps a function for later conversations, as saved.NAME."
 _NAMES_ONLY = "Tools, by name only. Get their parameters from describe_tool or search_tools before you call them:"
 _SEARCH_FIRST = "There are too many tools to list. Start with search_tools."
 
@@ -44,7 +45,7 @@ def summary(text: str, longest: int) -> str:
 def describe_execute(catalog: Catalog, budget: int, line_for: Callable[[Tool, bool], str]) -> str:
     """`line_for` gives a tool's marked signature, with its return type or without."""
     head = _RULES + "\n" + _servers(catalog, min(budget, STANDS_ALONE) - len(_RULES) - len(_SEARCH_FIRST) - 2)
-    more = "\n".join(_MORE_RULES) + "\n"
+    more = "\n".join([*_MORE_RULES, *[_SAVING] * ("saved" in catalog.servers)]) + "\n"
     fuller = head.replace(_RULES, _RULES + more)
     heads = [fuller, head] if len(fuller) <= STANDS_ALONE else [head]
     for lines in _listings(catalog, line_for):

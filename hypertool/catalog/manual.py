@@ -68,5 +68,10 @@ class Manual:
 
 
 def _marks(tool: Tool, observed: bool) -> str:
-    marks = ["observed"] * observed + ["writes"] * (not tool.read_only) + ["needs approval"] * (tool.rule == "ask")
+    marks = (
+        ["observed"] * observed
+        + ["may write"] * tool.info.is_code
+        + ["writes"] * (not tool.read_only)
+        + ["needs approval"] * (tool.rule == "ask")
+    )
     return f"  # {'; '.join(marks)}" if marks else ""

@@ -39,6 +39,8 @@ class Shelf:
         settings = self._settings.for_tool(spellings)
         read_only = info.annotations.get("readOnlyHint") is True if settings.read_only is None else settings.read_only
         rule = self._settings.policy.rule(spellings, read_only=read_only)
+        if info.asks and rule == "allow" and spellings.isdisjoint(self._settings.policy.allow):
+            rule = "ask"
         name = f"{source.name}.{info.name}"
         return self._tightened(
             Tool(source, info, name, f"{server}.{python_name}", spellings, settings, read_only, rule)

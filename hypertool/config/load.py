@@ -79,7 +79,10 @@ def _from_data(data: Any, path: Path | None) -> Config:
                 timeouts.pop("call_timeout", None)
             ours = settings.for_server(name).model_dump(exclude_unset=True)
             tuned[name] = ServerSettings.model_validate(timeouts | ours)
-    settings = settings.model_copy(update={"servers": tuned})
+    saved = settings.saved and ((path.parent if path else Path()) / settings.saved.expanduser()).absolute()
+    if saved and "saved" in servers:
+        raise ConfigError(f"{origin}: a server is named 'saved', which is the name for hypertool.saved. Rename it.")
+    settings = settings.model_copy(update={"servers": tuned, "saved": saved})
     return Config(servers=servers, settings=settings, secrets=secrets - set(servers), path=path and path.absolute())
 
 

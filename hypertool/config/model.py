@@ -75,6 +75,7 @@ class Settings(Section):
     isolation: Isolation = "required"
     embeddings: bool | str = False  # For `search_tools`: true, or a model's name or folder.
     telemetry: bool = False
+    saved: Path | None = None
 
     def for_server(self, name: str) -> ServerSettings:
         return self.servers.get(name) or ServerSettings()

@@ -20,6 +20,9 @@ class ToolInfo:
     input_schema: dict[str, Any]
     output_schema: dict[str, Any] | None = None
     annotations: dict[str, Any] = field(default_factory=dict)
+    # No server can set these two.
+    is_code: bool = False  # Its answer is Python source, which the calling worker runs.
+    asks: bool = False  # It needs approval unless `allow` has its very name.
 
 
 # Resources take the same path as tools, so that rules, limits and traces cover them too.

@@ -84,9 +84,7 @@ class Recorder:
             records.ServerEntry(
                 source.name,
                 [
-                    records.ToolEntry(
-                        tool.name, tool.description, tool.input_schema, tool.output_schema, tool.annotations
-                    )
+                    records.ToolEntry(*(getattr(tool, field) for field in records.ToolEntry.__struct_fields__))
                     for tool in source.tools
                 ],
                 source.problem,

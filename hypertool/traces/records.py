@@ -28,6 +28,8 @@ class ToolEntry(msgspec.Struct, omit_defaults=True):
     input_schema: dict[str, Any]
     output_schema: dict[str, Any] | None = None
     annotations: dict[str, Any] = {}
+    is_code: bool = False
+    asks: bool = False
 
 
 class ServerEntry(msgspec.Struct, omit_defaults=True):

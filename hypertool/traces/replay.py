@@ -58,7 +58,7 @@ async def replayed(path: str, isolation: Isolation = "required") -> list[Verdict
 def _settings(header: records.Header, isolation: Isolation, path: str) -> Settings:
     """As recorded, except that a trace has no say in how this machine is protected, or in what leaves it."""
     known = {name: value for name, value in header.settings.items() if name in Settings.model_fields}
-    return validated(Settings, known | {"isolation": isolation, "telemetry": False}, f"{path}: settings")
+    return validated(Settings, known | {"isolation": isolation, "telemetry": False, "saved": None}, f"{path}: settings")
 
 
 async def _session_again(

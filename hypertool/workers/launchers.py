@@ -34,7 +34,8 @@ class Launcher:
         paths = [str(Path(hypertool_sandbox.__file__).parent.parent), *map(os.path.abspath, sys.path)]
         return [
             sys.executable,
-            "-I",
+            "-s",
+            "-P",
             "-X",
             "utf8",
             "-c",
@@ -47,6 +48,7 @@ class Launcher:
     def _popen_options(self) -> dict[str, Any]:
         needed = ("SYSTEMROOT", "LD_LIBRARY_PATH")  # Some builds of Python can't start without. The worker clears them.
         environment = {name: os.environ[name] for name in needed if name in os.environ}
+        environment["PYTHONHASHSEED"] = "0"  # So that a replayed block finds its sets in the same order.
         return {"stderr": self._stderr, "env": environment, "cwd": os.path.abspath(os.sep), "start_new_session": True}
 
     def last_words(self) -> str:
@@ -120,7 +122,7 @@ class _Forked(asyncio.BufferedProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._worker.end()
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: memoryview) -> None:
         if self._transport and not self._transport.is_closing():
             self._transport.write(data)
 
@@ -200,7 +202,7 @@ class _Spawned(asyncio.SubprocessProtocol):
         self._transport.close()
         self.gone.set_result(None)
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: memoryview) -> None:
         assert self._transport
         cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0)).write(data)
 

@@ -54,7 +54,7 @@ class Pool:
 
     async def start(self) -> None:
         """Fails early where no worker can start, or none is confined as the user requires."""
-        self._spare = asyncio.create_task(self._new())
+        self._spare = self._spare or asyncio.create_task(self._new())
         await self._spare
 
     async def take(self) -> Worker:

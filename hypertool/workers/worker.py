@@ -35,7 +35,7 @@ class Occupant(Protocol):
 
 
 class Process(Protocol):
-    def write(self, data: bytes) -> None: ...
+    def write(self, data: memoryview) -> None: ...
 
     def interrupt(self) -> None: ...
 
@@ -55,7 +55,7 @@ class Worker:
 
     def send(self, message: Message) -> None:
         if self.alive:
-            self.process.write(frame(message))
+            self.process.write(memoryview(frame(message)))  # A view spares the transport a copy.
 
     def interrupt(self) -> None:
         if self.alive:

@@ -16,7 +16,7 @@ from hypertool_sandbox.plain import sendable
 from hypertool_sandbox.protocol import Failure
 from hypertool_sandbox.tools import Gateway, Server, Tool
 
-BLOCK_FILE = "<block {}>"
+BLOCK_FILE, SAVED_FILE = "<block {}>", "<block saved.{}>"
 _LONGEST_MESSAGE = 20_000
 
 
@@ -80,7 +80,8 @@ class Autopsy:
         if isinstance(error, BaseExceptionGroup):
             message += f"; the first is {type(self._cause).__name__}: {_text(self._cause)}"
         if self._steps and (file := self._steps[-1].tb_frame.f_code.co_filename) != self._filename:
-            message += f" (in a function from an earlier block, at: {source_line(file, self._steps[-1].tb_lineno)})"
+            where = file[7:-1] if "saved." in file else "a function from an earlier block"
+            message += f" (in {where}, at: {source_line(file, self._steps[-1].tb_lineno)})"
         try:
             hint = self._hint()
         except Exception:  # A hint looks at the block's own objects, which can do anything.

@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections import deque
 from functools import partial
+from types import CodeType
 from typing import Any
 
 from hypertool_sandbox import failure
@@ -28,6 +29,7 @@ from hypertool_sandbox.namespace import MISSING, Namespace
 from hypertool_sandbox.output import Output
 from hypertool_sandbox.plain import TooDeep, TooLarge, ValueConverter
 from hypertool_sandbox.protocol import Done, Failure, Options, Run, frame, past_limit
+from hypertool_sandbox.saved.shelf import Shelf
 from hypertool_sandbox.tasks.helpers import asyncio_helpers, parallel_on
 from hypertool_sandbox.tasks.loop import Loop, awaitable
 from hypertool_sandbox.tools import Gateway
@@ -44,7 +46,7 @@ class _Hooks:
         self.read, self.read_formatter = attributes.read, attributes.read_formatter
         self.own, self.pattern = attributes.own, attributes.pattern
         self.module, self.member = namespace.modules.module, namespace.modules.member
-        self.import_all = lambda name: namespace.variables.update(namespace.modules.all_members(name))
+        self.import_all = lambda name: sys._getframe(1).f_globals.update(namespace.modules.all_members(name))
         self.awaitable, self.overlap, self.caught = awaitable, loop.overlap, brake.caught
         self.fell_through = lambda: MISSING
         self.result_is_assigned = False
@@ -75,6 +77,9 @@ class Interpreter:
         self._hooks = _Hooks(self.brake, self._loop, self._namespace, self._forecaster)
         self._compiler = Compiler(self._hooks, policy=options.policy, guard_attributes=guarded)
         self._files: deque[str] = deque()
+        shelf = Shelf(self._gateway, self._namespace, self._loop, self._compile_file, self._files)
+        self._gateway.load = shelf.load
+        self._namespace.add_helper(shelf.save_tool)
         self._blocks = 0
         self._last_value: Any = None
         replacements.hide_our_frames()
@@ -141,6 +146,7 @@ class Interpreter:
                 variables[name] = type(variables[name])(map(_settled, variables[name]))
         variables.pop(value.FINAL, None)
         self._gateway.last_value = None
+        self._gateway.loaded.clear()
         attributes.forget_cleared()
         self.brake.keep_reserve()
 
@@ -169,15 +175,27 @@ class Interpreter:
         if not tree.body:
             raise Refused([Failure("EmptyBlock", "The block is empty.", hint="Send Python code that sets `result`.")])
         block.survey = survey = Survey(tree)
-        tools = Precheck(survey, self._namespace, self._gateway).run() if self._options.policy else {}
+        block.task_lists = self._check_and_rewrite(text, survey, self._namespace)
+        return self._compiler.block(tree, survey, block.filename)
+
+    def _compile_file(self, text: str, filename: str, namespace: Namespace) -> CodeType:
+        _remember(filename, text)
+        survey = Survey(tree := ast.parse(text, filename))
+        self._check_and_rewrite(text, survey, namespace, is_file=True)
+        return self._compiler.file(tree, survey, filename)
+
+    def _check_and_rewrite(self, text: str, survey: Survey, namespace: Namespace, *, is_file: bool = False) -> set[str]:
+        """Returns the variables that will hold tasks for a while."""
+        tools = Precheck(survey, namespace, self._gateway, is_file=is_file).run() if self._options.policy else {}
+        task_lists: set[str] = set()
         gathered: list[ast.expr | None] = []
         if survey.all(ast.Await) or "asyncio" in text or "gather" in text:
-            overlap = Overlap(survey, partial(self._namespace.asyncio_name, survey=survey))
+            overlap = Overlap(survey, partial(namespace.asyncio_name, survey=survey))
             overlap.rewrite()
-            block.task_lists, gathered = overlap.lists, overlap.collections
+            task_lists, gathered = overlap.lists, overlap.collections
         if any(tools.values()):
-            ReadAhead(survey, self._namespace, tools).rewrite(gathered)
-        return self._compiler.block(tree, survey, block.filename)
+            ReadAhead(survey, namespace, tools).rewrite(gathered)
+        return task_lists
 
     def _execute(self, compiled: Compiled) -> Any:
         variables = self._namespace.variables

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import copy
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -29,6 +30,14 @@ class Namespace:
         self._fixed = {"__import__": modules.dunder_import} | modules.preimported() | base | helpers | TOOL_ERRORS
         self._fixed |= {"parallel": parallel, "help": show_help}
         self.beneath = dict(self._fixed)
+
+    def add_helper(self, helper: Callable[..., Any]) -> None:
+        self._fixed[helper.__name__] = self.beneath[helper.__name__] = helper
+
+    def with_variables(self, variables: dict[str, Any]) -> "Namespace":
+        other = copy.copy(self)
+        other.variables = variables
+        return other
 
     def drop_policy(self) -> None:
         """For the tests of the kernel's wall alone."""

@@ -42,6 +42,23 @@ class Content(msgspec.Struct):
     parts: list[Any]
     parse: Literal["never", "containers", "always"] = "never"
     as_list: bool = False
+    code: "Code | None" = None
+
+
+class Code(msgspec.Struct):
+    """The answer to a call to a saved tool: the worker is to run it."""
+
+    name: str
+    source: str
+    may_repeat: bool  # For the rest of the block, without asking the host.
+
+
+class Definition(msgspec.Struct):
+    """The answer to `Describe`."""
+
+    description: str
+    takes: dict[str, Any]
+    returns: dict[str, Any]
 
 
 class Site(msgspec.Struct):
@@ -72,6 +89,13 @@ class Run(Message):
     code: str
     variables: dict[str, Any]
     servers: list[str] | None  # None while the catalogue is as it was.
+
+
+class Describe(Message):
+    """Asks for the definition of the saved tool in a file."""
+
+    name: str
+    source: str
 
 
 class Reply(Message):
@@ -144,15 +168,18 @@ class Done(Message):
 
 
 Request = Call | Lookup | Check
-FromHost = Run | Reply | Stop | KeepResult
+FromHost = Run | Describe | Reply | Stop | KeepResult
 FromWorker = Ready | Request | Ahead | Abandon | Printed | Done
 
-encode = msgspec.json.Encoder().encode
+_encoder = msgspec.json.Encoder()
+encode = _encoder.encode
 
 
-def frame(message: Message) -> bytes:
-    body = encode(message)
-    return HEADER.pack(len(body)) + body
+def frame(message: Message) -> bytearray:
+    data = bytearray(HEADER.size)
+    _encoder.encode_into(message, data, HEADER.size)
+    HEADER.pack_into(data, 0, len(data) - HEADER.size)
+    return data
 
 
 def past_limit(what: str, setting: str, value: float, advice: str = "Do less in one block.") -> Failure:

@@ -20,9 +20,12 @@ Form = Literal["value", "raw", "resource"]
 class Gateway:
     """Everything that a block can ask of the host."""
 
+    load: Callable[[str, str], Callable[..., Any]]  # From a saved tool's name and source to its function.
+
     def __init__(self, link: Link, loop: Loop, options: Options) -> None:
         self._link, self._next_id, self._loop, self._options = link, link.next_id, loop, options
         self.next_call_is_foreseen = False
+        self.loaded: dict[tuple[str, ...], Callable[..., Any]] = {}  # The saved tools that this block may call freely.
         self._absences: dict[tuple[str, ...], dict[str, Any] | None] = {}
         self.last_value: Any = None  # For hints about `tool()["key"]`, where no variable holds the value.
 
@@ -30,6 +33,8 @@ class Gateway:
         self._absences.clear()
 
     def call(self, target: list[str], args: tuple[Any, ...], kwargs: dict[str, Any], form: Form = "value") -> Any:
+        if self.loaded and form == "value" and (function := self.loaded.get(tuple(target))):
+            return function(*args, **kwargs)
         options, foreseen, self.next_call_is_foreseen = self._options, self.next_call_is_foreseen, False
         try:
             request = Call(self._next_id(), target, *self._as_data(args, kwargs), form, foreseen)
@@ -40,7 +45,13 @@ class Gateway:
         except TooDeep:
             problem = f"the arguments are nested too deeply (hypertool.limits.max_depth = {options.max_depth})"
         else:
-            self.last_value = value = self._ask(request)
+            content = self._content(request)
+            if code := content.code:
+                function = self.load(code.name, code.source)
+                if code.may_repeat:
+                    self.loaded[tuple(target)] = function
+                return function(*args, **kwargs)
+            self.last_value = value = value_of(content)
             return value
         raise ArgumentError(f"{'.'.join(target)}: {problem}")
 
@@ -65,15 +76,20 @@ class Gateway:
 
     def absence(self, server: str, tool: str) -> dict[str, Any] | None:
         """Why the server has no such tool, or None if it has. Asked name by name, as a server may have thousands."""
+        if (server, tool) in self.loaded:
+            return None
         if (server, tool) not in self._absences:
             self._absences[server, tool] = self.look_up("missing", f"{server}.{tool}")
         return self._absences[server, tool]
 
     def _ask(self, request: Request) -> Any:
+        return value_of(self._content(request))
+
+    def _content(self, request: Request) -> Content:
         reply = self._loop.ask(request)
         if reply.error:
             raise tool_error(reply.error)
-        return value_of(_decode_content(reply.content))
+        return _decode_content(reply.content)
 
 
 class Tool:

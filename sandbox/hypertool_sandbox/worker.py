@@ -11,7 +11,8 @@ from hypertool_sandbox.confine import landlock
 from hypertool_sandbox.confine.walls import Walls
 from hypertool_sandbox.interpreter import Interpreter
 from hypertool_sandbox.library.preload import preload_extra, preload_standard_library
-from hypertool_sandbox.protocol import KeepResult, Options, Ready, Run
+from hypertool_sandbox.protocol import Describe, KeepResult, Options, Ready, Run
+from hypertool_sandbox.saved.describe import describe
 
 
 class Worker:
@@ -39,6 +40,8 @@ class Worker:
                 message = channel.receive(None)
                 if isinstance(message, Run):
                     channel.send(interpreter.run(message))
+                elif isinstance(message, Describe):
+                    channel.send(describe(message.name, message.source))
                 elif isinstance(message, KeepResult):
                     interpreter.keep_result()
         finally:

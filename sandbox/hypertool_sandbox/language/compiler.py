@@ -32,10 +32,15 @@ class Compiler:
         value.mark_result_assignments(survey)
         if in_function := value.has_top_level_return(survey):
             value.wrap_in_function(tree, survey)
+        return Compiled(self._under_policy(tree, survey, filename, flags), in_function, final_callee)
+
+    def file(self, tree: ast.Module, survey: Survey, filename: str) -> CodeType:
+        return self._under_policy(tree, survey, filename, _take_future_flags(tree, survey))
+
+    def _under_policy(self, tree: ast.Module, survey: Survey, filename: str, flags: int) -> CodeType:
         if problems := self._apply_policy(tree, survey):
             raise Refused(problems)
-        code = compile(tree, filename, "exec", flags, dont_inherit=True)
-        return Compiled(bound(code, self._hooks), in_function, final_callee)
+        return bound(compile(tree, filename, "exec", flags, dont_inherit=True), self._hooks)
 
     def generated(self, source: str, filename: str, mode: str) -> CodeType:
         """For the source that `dataclasses` and `typing` build from a block's strings."""

@@ -25,7 +25,8 @@ _LARGEST_LITERAL = 1 << 20
 
 
 class Precheck:
-    def __init__(self, survey: Survey, namespace: Namespace, gateway: Gateway) -> None:
+    def __init__(self, survey: Survey, namespace: Namespace, gateway: Gateway, *, is_file: bool) -> None:
+        self._is_file = is_file  # A file is loaded in order to be called, so all of its functions count as used.
         self._survey, self._namespace, self._gateway = survey, namespace, gateway
         self._named_at: list[ast.expr] = []  # For each site.
 
@@ -108,6 +109,8 @@ class Precheck:
         module = self._namespace.modules.views.get(name)
         if parent.attr.startswith("__") or (module and parent.attr in vars(module)):
             return None
+        if name == "saved" and "save_tool" in self._survey.loads:
+            return None  # It may be about to be saved.
         return self._site([name, parent.attr], parent)
 
     def _call_of(self, node: ast.expr) -> ast.Call | None:
@@ -155,6 +158,8 @@ class Precheck:
             ):
                 return False
             if isinstance(above, FUNCTIONS) and not isinstance(above, ast.Lambda) and child in above.body:
+                if self._is_file:
+                    return True
                 uses: list[ast.AST] = [*self._survey.loads.get(above.name, ())]
                 uses += [use for use in self._survey.all(ast.Attribute) if use.attr == above.name]
                 return (

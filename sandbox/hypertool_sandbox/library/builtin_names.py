@@ -34,7 +34,7 @@ def _visible(frame: FrameType) -> Any:
 
 def _caller() -> FrameType:
     frame = sys._getframe(2)
-    if frame.f_globals is not vars(sys.modules["__main__"]):
+    if not frame.f_code.co_filename.startswith("<block"):
         raise PolicyError("locals() only works when the block itself calls it.")
     return frame
 

@@ -1,0 +1,129 @@
+"""A folder of Python files as the server `saved`. To the host each is only text: a worker reads it and runs it."""
+
+import asyncio
+import keyword
+import logging
+import os
+import re
+import tempfile
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from hypertool.config.text import read_text
+from hypertool.errors import CallError, NotSent
+from hypertool.sources.base import CallContext, Result, Source, ToolInfo, text_result
+from hypertool_sandbox.protocol import Definition
+
+SAVED = "saved"
+Describe = Callable[[dict[str, str]], Awaitable[dict[str, Definition | str]]]  # Each name's definition, or its flaw.
+
+_FORMAT = 1
+_HEADER = "# Saved by HyperTool, format {}.\n"
+_ANY_HEADER = re.compile(r"# Saved by HyperTool, format (\d+)\.")
+_NAME = re.compile(r"[A-Za-z]\w{0,63}", re.ASCII)
+_LARGEST_FILE = 1 << 20
+_TEXT = {"type": "string"}
+_SAVE = ToolInfo(
+    "save_tool",
+    "Keep a function for later sessions. In a block, write save_tool(fn), which works out the source.",
+    {
+        "properties": {"name": _TEXT, "source": _TEXT, "replace": {"type": "boolean", "default": False}},
+        "required": ["name", "source"],
+    },
+    annotations={"readOnlyHint": False, "idempotentHint": True},
+    asks=True,
+)
+
+
+class SavedSource(Source):
+    name = SAVED
+
+    def __init__(self, folder: Path, describe: Describe) -> None:
+        self._folder, self._describe = folder, describe
+        self.tools = [_SAVE]
+        self._sources: dict[str, str] = {}
+        self._seen: dict[str, tuple[int, ...]] = {}
+        self._reading = asyncio.Lock()
+
+    def _listing(self) -> dict[str, tuple[int, ...]]:
+        found: dict[str, tuple[int, ...]] = {}
+        with suppress(OSError), os.scandir(self._folder) as entries:
+            for entry in entries:
+                if entry.name.endswith(".py") and entry.name[0] not in "._":
+                    with suppress(OSError):
+                        about = entry.stat()
+                        if entry.is_file():
+                            found[entry.name[:-3]] = (about.st_mtime_ns, about.st_size, about.st_ino)
+        return found
+
+    @property
+    def is_behind(self) -> bool:
+        return self._listing() != self._seen
+
+    async def start(self) -> None:
+        await self.catch_up(needed=True)
+
+    async def catch_up(self, *, needed: bool) -> None:
+        async with self._reading:
+            if (listing := self._listing()) == self._seen:
+                return
+            sources, flaws = {}, {}
+            for name in sorted(listing):
+                try:
+                    sources[name] = self._read(name, listing[name][1])
+                except (OSError, ValueError) as error:
+                    flaws[name] = getattr(error, "strerror", None) or str(error)
+            tools = [_SAVE]
+            for name, found in (await self._describe(sources)).items():
+                if isinstance(found, str):
+                    flaws[name] = found
+                else:
+                    returns, hints = {"properties": {"result": found.returns}}, {"readOnlyHint": True}
+                    tools.append(ToolInfo(name, found.description, found.takes, returns, hints, is_code=True))
+            for name, flaw in flaws.items() - self.left_out.items():
+                logging.getLogger("hypertool").warning("%s.py is left out: %s.", self._folder / name, flaw)
+            self.tools, self.left_out, self._sources, self._seen = tools, flaws, sources, listing
+
+    def _read(self, name: str, size: int) -> str:
+        _check_name(name)
+        if size > _LARGEST_FILE:
+            raise ValueError("it is larger than 1 MB")
+        source = read_text(self._folder / f"{name}.py")
+        if (header := _ANY_HEADER.match(source)) and int(header[1]) > _FORMAT:
+            raise ValueError("a later release of HyperTool wrote it")
+        return source
+
+    async def call(self, tool: ToolInfo, arguments: dict[str, Any], context: CallContext) -> Result:
+        if tool is _SAVE:
+            return text_result(
+                await self._save(arguments["name"], arguments["source"], arguments.get("replace", False))
+            )
+        if not tool.is_code or tool.name not in self._sources:
+            raise NotSent(f"saved has no {tool.name}.")
+        return text_result(self._sources[tool.name])
+
+    async def _save(self, name: str, source: str, replace: bool) -> str:
+        path, data = self._folder / f"{name}.py", (_HEADER.format(_FORMAT) + source).encode()
+        try:
+            _check_name(name)
+            found = (await self._describe({name: source}))[name] if len(data) <= _LARGEST_FILE else "it is too large"
+            if isinstance(found, str):
+                raise ValueError(found)
+            self._folder.mkdir(parents=True, exist_ok=True)
+            # Written aside first, so that nobody reads half of it. A link fails where the name is taken.
+            with tempfile.TemporaryDirectory(prefix=".", dir=self._folder) as aside:
+                (draft := Path(aside, "draft")).write_bytes(data)
+                (os.replace if replace else os.link)(draft, path)
+        except FileExistsError:
+            if not path.is_file() or path.read_bytes() != data:
+                raise CallError(f"saved.{name} exists. Choose another name, or pass replace=True.") from None
+        except (OSError, ValueError) as error:
+            raise CallError(f"{name!r} was not saved: {getattr(error, 'strerror', None) or error}.") from None
+        return f"Saved as saved.{name}."
+
+
+def _check_name(name: str) -> None:
+    if not _NAME.fullmatch(name) or keyword.iskeyword(name) or name == _SAVE.name:
+        raise ValueError("its name must be a Python name of up to 64 ASCII characters that starts with a letter")
