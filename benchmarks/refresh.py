@@ -1,0 +1,85 @@
+"""Runs the bundled suites with the reference, and rewrites the figures in docs/benchmarks.md and its chart.
+
+It needs the extra `bench`, and what .ci/extras/{node-servers,sqlite-server,bfcl}.sh install.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hypertool.lab.report.tables import SIZES
+from hypertool.lab.suites import BUNDLED
+from hypertool.lab.tokens import DEFAULT_TOKENIZER
+
+ROOT = Path(__file__).resolve().parents[1]
+EXTRAS, PAGE = ROOT / ".cache" / "extras", ROOT / "docs" / "benchmarks.md"
+
+
+def run(suite, out):
+    programs = [EXTRAS / "node-servers/node_modules/.bin", EXTRAS / "sqlite-server/bin"]
+    environment = {key: value for key, value in os.environ.items() if key != "HYPERTOOL_CONFIG"}
+    environment["PATH"] = os.pathsep.join([*os.get_exec_path(), *map(str, programs)])
+    environment["PYTHONPATH"] = str(EXTRAS / "bfcl")
+    options = ["--mode", "blocks,steps", "--tokenizer", DEFAULT_TOKENIZER, "--jobs", "2", "--out", out, "--json"]
+    command = [sys.executable, "-m", "hypertool", "bench", suite, "--model", "reference", *options]
+    return json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def table(head, rows):
+    lines = [head, ["---", *["--:"] * (len(head) - 1)], *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def both(modes, key, form):
+    return " / ".join(format(modes[mode][key], form) for mode in ("blocks", "steps"))
+
+
+def suites(reports):
+    head = ["suite", "tasks", "solutions that pass", "turns, mean", "tokens, median"]
+    rows = [
+        [
+            f"`{name}`",
+            report["modes"]["blocks"]["tasks"],
+            both(report["modes"], "passed", "d"),
+            both(report["modes"], "turns", ".1f"),
+            both(report["modes"], "median_tokens", ",.0f"),
+        ]
+        for name, report in reports.items()
+    ]
+    return table(head, rows)
+
+
+def savings(reports):
+    head = ["tasks with", "count", "steps / blocks, median", "range", "without the definitions"]
+    rows = [
+        [
+            f"`{name}`: {label}",
+            saving["tasks"],
+            f"{saving['median']:.1f}x",
+            f"{saving['least']:.1f}x to {saving['most']:.1f}x",
+            f"{saving['median_without_definitions']:.1f}x",
+        ]
+        for name, report in reports.items()
+        for key, label in SIZES.items()
+        if (saving := report["savings"][key]) and (key == "multi_call" or name == "compose")
+    ]
+    return table(head, rows)
+
+
+def main():
+    with TemporaryDirectory() as folder:
+        reports = {suite: run(suite, Path(folder, suite)) for suite in BUNDLED}
+        shutil.copyfile(Path(folder, "compose", "chart.svg"), PAGE.with_suffix(".svg"))
+    text = PAGE.read_text(encoding="utf-8")
+    for make in (suites, savings):
+        before, marker, rest = text.partition(f"<!-- {make.__name__} -->\n")
+        text = f"{before}{marker}{make(reports)}\n{rest[rest.index('<!-- end -->') :]}"
+    PAGE.write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
