@@ -1,5 +1,6 @@
 """The report, and the progress towards it, in a terminal."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from hypertool.lab.report import tables
 from hypertool.lab.report.summary import Report
 from hypertool.lab.results import Result
 
-_MOST_FAILURES = 10
+_MOST_FAILURES, _MOST_WARNINGS = 10, 3
 _SECONDS_BETWEEN_LINES = 10
 
 
@@ -38,6 +39,7 @@ def _aligned(table: tables.Table) -> list[str]:
 def progress(done: int, total: int) -> Iterator[Callable[[Result], None]]:
     """A bar on standard error, or a line now and then where that is a log."""
     console, failed, last_line = Console(stderr=True), 0, time.monotonic()
+    told: set[str | None] = set()
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         row = bar.add_task("starting", total=total, completed=done)
@@ -45,6 +47,10 @@ def progress(done: int, total: int) -> Iterator[Callable[[Result], None]]:
         def advance(result: Result) -> None:
             nonlocal done, failed, last_line
             done, failed = done + 1, failed + (not result.passed)
+            # A wrong key or a dead endpoint should be seen now, and not when every task has tried it.
+            if result.cause == "error" and result.detail not in told and len(told) < _MOST_WARNINGS:
+                told.add(result.detail)
+                logging.getLogger("hypertool").warning("The task %s could not run: %s", result.id, result.detail)
             bar.update(row, completed=done, description=f"{result.mode}, {failed} failed")
             if not console.is_terminal and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
                 console.print(f"{done} of {total} done, {failed} failed")
