@@ -18,6 +18,7 @@ from hypertool.lab.stage import Stage, Suite
 from hypertool.lab.suites import find_suite
 from hypertool.lab.tasks import Task
 from hypertool.lab.tokens import ESTIMATE, Counter
+from support.endpoints import KEY, OpenAIEndpoint, Raw, block
 from support.extras import cli
 
 HERE = Path(__file__).parent
@@ -161,3 +162,18 @@ def test_users_text_stays_text():
     report = Report(text, text, [result(text, "blocks", 0, "cap", text), result("b", "blocks", 100)])
     assert "<script" not in page(report)
     assert any('<script>alert("x")' in node.text for node in ElementTree.fromstring(chart(report)) if node.text)
+
+
+def test_a_model_behind_an_endpoint(task_file, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    tasks = task_file(*({"id": name, "question": f"How many {name}?", "answer": 40} for name in ("a", "b", "c")))
+    with OpenAIEndpoint() as endpoint:
+        endpoint.script += [block("markets.list_companies()['total']"), "There are 40.", "12", Raw(400, "No.")]
+        options = ["--base-url", endpoint.url, "--demo", "--jobs", 1, "--out", tmp_path / "out", "--json"]
+        done = cli("bench", tasks, "--model", endpoint.model, *options)
+    report = json.loads(done.stdout)
+    assert [each["cause"] for each in report["results"]] == [None, "premature_answer", "error"]
+    assert (report["modes"]["blocks"]["accuracy"], report["results"][0]["output_tokens"]) == (0.3333, 18)
+    assert endpoint.requests[0]["messages"][-1]["content"] == "How many a?"
+    assert "The task c could not run" in done.stderr
+    assert not any(KEY in file.read_text(encoding="utf-8") for file in (tmp_path / "out").iterdir())
