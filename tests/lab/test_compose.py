@@ -20,7 +20,7 @@ def test_the_test_set_is_fixed(tasks):
     assert set(Counter(task.family for task in tasks).values()) == {10}
     assert len({task.id for task in tasks}) == len({task.question for task in tasks}) == 390
     # Figures can be compared only on the same tasks. Change this with the docs' figures.
-    assert digest_of([[task.id, task.question, task.changes] for task in tasks]) == "7531df7c89508d31"
+    assert digest_of([[task.id, task.question, task.changes] for task in tasks]) == "130349246c1a4010"
 
 
 def test_a_sample_is_spread_and_grows_by_adding(tasks):

@@ -31,7 +31,9 @@ class Redraw(Exception):
 
 class Draft:
     def __init__(self, question: str, answer: Any, *blocks: str, match: Match = NAME) -> None:
-        self.question, self.answer, self.match = " ".join(question.split()), answer, match
+        # A name inside a sentence can't be told from a hedge, so a model has to know that it would fail.
+        self.question = " ".join([*question.split(), "Give only the answer."])
+        self.answer, self.match = answer, match
         self.blocks = [_EVERY * ("every(" in block) + dedent(block).strip() for block in blocks]
 
 
