@@ -17,6 +17,7 @@ HERE = Path(__file__).parent
 # Only so that the largest sizes fit. Every other setting is the default.
 ROOMY = {"limits": {"max_calls": 20_000}, "tools": {"local.slow_read": {"read_only": True}}}
 UPSTREAM = {"command": sys.executable, "args": [str(HERE / "servers.py"), "upstream"]}
+_cpython_variables: dict[str, Any] = {}  # They last, as a session's do, so that all runners free the same garbage.
 
 
 async def in_session(session: Session, code: str) -> Any:
@@ -27,7 +28,7 @@ async def in_session(session: Session, code: str) -> Any:
 
 
 async def in_cpython(code: str) -> Any:
-    tree, variables = ast.parse(code), dict[str, Any]()
+    tree, variables = ast.parse(code), _cpython_variables
     last = tree.body.pop()
     assert isinstance(last, ast.Expr)
     exec(compile(tree, "<block>", "exec"), variables)
@@ -48,7 +49,7 @@ class Runners:
         pool = await stack.enter_async_context(AsyncMonty())
         self._monty = await stack.enter_async_context(pool.checkout(limits={"max_suspensions": 10**9}))
         self._reusing = await stack.enter_async_context(AsyncMonty())
-        self._renewing = await stack.enter_async_context(AsyncMonty(max_checkouts_per_worker=1))
+        self._renewing = await stack.enter_async_context(AsyncMonty(min_processes=0, max_checkouts_per_worker=1))
         self._renewing_ahead = await stack.enter_async_context(AsyncMonty(max_checkouts_per_worker=1, pre_warm=1))
         self._smolagents = LocalPythonExecutor([], timeout_seconds=None)
         self._smolagents.send_tools({})
@@ -67,6 +68,12 @@ class Runners:
 
     async def our_new_session(self, code: str) -> Any:
         return (await self.hypertool.execute(code)).value
+
+    async def five_new_sessions(self, code: str) -> Any:
+        return [await self.our_new_session(code) for _ in range(5)][-1]
+
+    async def five_new_monty_workers(self, code: str) -> Any:
+        return [await self.monty_new_worker(code) for _ in range(5)][-1]
 
     async def monty_new_worker(self, code: str) -> Any:
         return await _in_checkout(self._renewing, code)

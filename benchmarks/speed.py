@@ -85,6 +85,7 @@ async def rows(stack: AsyncExitStack) -> list[Row]:
         Monty_spare_worker=on.monty_spare_worker,
         Monty_reused_worker=on.monty_reused_worker,
     )
+    bursting = each(work.TRIVIAL, ours=on.five_new_sessions, Monty_new_worker=on.five_new_monty_workers)
     serving = each(work.CALLS, ours=partial(served, serve)) | {"SDK direct": partial(direct, upstream)}
     serving |= each(work.CODE_MODE_CALLS, FastMCP=partial(served, code_mode))
     helping: dict[str, Runner] = {
@@ -99,6 +100,7 @@ async def rows(stack: AsyncExitStack) -> list[Row]:
         Row("a trivial block", 1, computing(work.TRIVIAL), {"Monty": 1.5}, 1000, grows=False),
         Row("a typical 10-line block", 20, computing(work.TYPICAL), {"Monty": 2}, 300, grows=False),
         Row("a new session and its first block", 1, starting, {"Monty new worker": 0.5}, 50, grows=False, pause=0.03),
+        Row("five new sessions back to back, which outruns the spare", 1, bursting, {}, 20, grows=False, pause=0.03),
         Row("5 MB of rows from a tool", 5, calling(work.BULK), {"Monty": 0.25}, 9),
         Row("100 calls through `serve`", 100, serving, {"FastMCP": 1 / 3, "SDK direct": 1.4}, 15),
         Row(

@@ -25,9 +25,10 @@ def shares(needs: Sequence[int], room: int) -> list[int]:
 
 def whole(value: Any, room: int) -> str | None:
     """`value` as JSON, if that fits. A huge value is measured without being formatted."""
-    if len(msgspec.json.encode(value)) > 4 * room:
+    compact = msgspec.json.encode(value)
+    if len(compact) > 4 * room:
         return None
-    text = as_json(value)
+    text = as_json(value) if isinstance(value, list | dict | float) else compact.decode()
     return text if len(text) <= room else None
 
 

@@ -4,6 +4,7 @@ import inspect
 import typing
 from collections.abc import Callable, Iterable
 from functools import partial
+from types import AsyncGeneratorType, GeneratorType
 from typing import Annotated, Any
 
 import docstring_parser
@@ -70,6 +71,9 @@ class _LocalTool:
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) and parameter.name not in bound
         ]
         self._bound = frozenset(bound)
+        self._is_async = inspect.iscoroutinefunction(self._function)
+        # The function's own defaults are left to it, so that a sentinel stays the very same object.
+        self._always_given = {each.name for each in self._parameters if isinstance(each.default, FieldInfo)}
         fields: dict[str, Any] = {}
         for index, parameter in enumerate(self._parameters):
             hint = _resolved(parameter.annotation, inner)
@@ -86,21 +90,25 @@ class _LocalTool:
 
     async def call(self, arguments: dict[str, Any]) -> Result:
         try:
-            given = self._model.model_validate(arguments)
+            given = self._model.__pydantic_validator__.validate_python(arguments)
         except ValidationError as error:
             problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
             raise NotSent(f"local.{self.info.name}: {problems}", kind="ArgumentError") from None
-        args, kwargs = [], {key: value for key, value in (given.model_extra or {}).items() if key not in self._bound}
+        args, kwargs = (
+            [],
+            {key: value for key, value in (given.__pydantic_extra__ or {}).items() if key not in self._bound},
+        )
         for parameter, value in zip(self._parameters, vars(given).values(), strict=True):
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 args.append(value)
-            elif parameter.name in arguments or isinstance(parameter.default, FieldInfo):
+            elif parameter.name in arguments or parameter.name in self._always_given:
                 kwargs[parameter.name] = value
         try:
-            returned = await call_any(self._function, *args, **kwargs)
-            if inspect.isasyncgen(returned):
+            function = self._function
+            returned = await (function(*args, **kwargs) if self._is_async else call_any(function, *args, **kwargs))
+            if type(returned) is AsyncGeneratorType:
                 returned = [item async for item in returned]
-            elif inspect.isgenerator(returned):
+            elif type(returned) is GeneratorType:
                 returned = await call_any(list, returned)
         except (Exception, SystemExit) as error:
             return text_result(f"{type(error).__name__}: {error}".encode(errors="replace").decode(), is_error=True)
@@ -109,6 +117,8 @@ class _LocalTool:
 
 def _as_data(value: Any) -> Any:
     """Never fails: the function has run, and its call must count as done."""
+    if value is None or type(value) is bool or (type(value) is int and value.bit_length() < 64):
+        return value
     for bytes_mode in ("utf8", "base64"):
         try:
             return msgspec.json.decode(to_json(value, inf_nan_mode="strings", bytes_mode=bytes_mode, fallback=_unusual))

@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import gc
 import inspect
 import linecache
 import sys
@@ -94,6 +95,7 @@ class Interpreter:
         sys.unraisablehook = lambda _: None
         warnings.showwarning = lambda *_args, **_kwargs: None
         sys.setrecursionlimit(1050)  # Python's usual depth, on top of our own frames.
+        gc.set_threshold(20_000)  # Blocks build rows by the thousand, and the usual 700 would keep rescanning them.
         self._loop.install()
 
     def warm_up(self) -> None:
