@@ -1,0 +1,155 @@
+"""Runs tasks where they go fastest: in this process, in several, or on a Dask cluster. Results come back here."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib import import_module
+from importlib.util import find_spec
+from math import ceil
+from multiprocessing.connection import Connection, wait
+from typing import Any, Generic, TypeVar
+from uuid import uuid4
+
+from hypertool.config.model import Config
+from hypertool.errors import ConfigError
+from hypertool.lab.runner import run_tasks
+from hypertool.lab.stage import Stage
+from hypertool.lab.tasks import Task
+
+Entry = TypeVar("Entry")
+_WORTH_A_PROCESS = 100  # Tasks. Starting one takes about as long as the reference needs for them.
+_LARGEST_BATCH, _BATCHES_A_THREAD = 50, 4
+_SECONDS_TO_CONNECT = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Job(Generic[Entry]):
+    """All of it is pickled for other processes, so `work` must open its model only when it is first called."""
+
+    work: Callable[[Task, Stage[Any]], Awaitable[Entry]]
+    new_stage: Callable[[Config], Stage[Any]]
+    config: Config
+    at_a_time: int
+    needs_cores: bool  # Waiting for an endpoint doesn't, and local weights use every core already.
+
+    async def run(self, tasks: Sequence[Task], on_entry: Callable[[Entry], None]) -> None:
+        async def work(task: Task, stage: Stage[Any]) -> None:
+            on_entry(await self.work(task, stage))
+
+        await run_tasks(tasks, self.new_stage, self.config, self.at_a_time, work)
+
+
+async def spread(
+    job: Job[Entry], tasks: Sequence[Task], scheduler: str | None, on_entry: Callable[[Entry], None]
+) -> None:
+    resets = getattr(job.new_stage, "resets", False)
+    processes = min(job.at_a_time, os.cpu_count() or 1, len(tasks) // _WORTH_A_PROCESS)
+    # On servers that we can't reset, a task that sets or checks their state must have them to itself.
+    if scheduler and not resets and any(task.setup or task.checks for task in tasks):
+        raise ConfigError("Tasks with `setup` or `checks` take turns on your servers. Leave out --scheduler.")
+    if scheduler and tasks:
+        await _on_cluster(job, tasks, scheduler, on_entry)
+    elif resets and job.needs_cores and processes > 1:
+        await _in_processes(replace(job, at_a_time=ceil(job.at_a_time / processes)), tasks, processes, on_entry)
+    else:
+        await job.run(tasks, on_entry)
+
+
+async def _in_processes(job: Job[Entry], tasks: Sequence[Task], count: int, on_entry: Callable[[Entry], None]) -> None:
+    context, children = multiprocessing.get_context("spawn"), dict[Any, Any]()
+    try:
+        for _ in range(count):
+            ours, theirs = context.Pipe()
+            children[ours] = context.Process(target=_child, args=(theirs,))
+            children[ours].start()
+            theirs.close()
+        for number, pipe in enumerate(children):
+            pipe.send((job, tasks[number::count]))
+        working = set(children)
+        while working:
+            ready: list[Any] = wait(working, 0) or await asyncio.to_thread(wait, list(working), 0.2)
+            for pipe in ready:
+                if (message := pipe.recv()) is None:
+                    working.remove(pipe)
+                elif isinstance(message, Exception):
+                    raise message
+                else:
+                    on_entry(message)
+            await asyncio.sleep(0)
+    except (EOFError, ConnectionError):
+        raise ConfigError("A worker process was killed. The same command goes on from here.") from None
+    finally:
+        for pipe in children:
+            pipe.close()
+        for child in children.values():
+            if child.pid:
+                child.join()
+
+
+def _child(pipe: Connection) -> None:
+    """Ends when the pipe closes, which it also does when the parent is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    async def run(job: Job[Any], tasks: Sequence[Task]) -> None:
+        loop, running = asyncio.get_running_loop(), asyncio.create_task(job.run(tasks, pipe.send))
+
+        def watch() -> None:
+            with suppress(OSError, RuntimeError):
+                pipe.poll(None)
+                loop.call_soon_threadsafe(running.cancel)
+
+        threading.Thread(target=watch, daemon=True).start()
+        await running
+
+    with suppress(EOFError, ConnectionError, asyncio.CancelledError):
+        try:
+            asyncio.run(run(*pipe.recv()))
+        except ConfigError as error:
+            pipe.send(error)
+        else:
+            pipe.send(None)
+
+
+async def _on_cluster(job: Job[Entry], tasks: Sequence[Task], address: str, on_entry: Callable[[Entry], None]) -> None:
+    if not find_spec("distributed"):
+        raise ConfigError("--scheduler needs Dask. In HyperTool's folder, run: pip install '.[dask]'")
+    dask = import_module("distributed")
+    try:
+        client = await dask.Client(address, asynchronous=True, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Can't reach a Dask scheduler at {address}: {error}") from None
+    async with client:
+        if not (threads := sum((await client.nthreads()).values())):
+            raise ConfigError(f"The Dask scheduler at {address} has no workers.")
+        size, run = min(ceil(len(tasks) / threads / _BATCHES_A_THREAD), _LARGEST_BATCH), uuid4().hex
+        # Wrapped, because Dask would search a list or a dataclass for its own tasks.
+        waiting = dask.as_completed(
+            [
+                client.submit(_Batch(job, tasks[start : start + size]), key=f"hypertool-{run}-{start}")
+                for start in range(0, len(tasks), size)
+            ],
+            loop=client.loop,
+        )
+        async for future in waiting:
+            try:
+                entries = await future
+            except (dask.KilledWorker, dask.client.FutureCancelledError) as error:
+                raise ConfigError(f"The cluster gave up: {error} The same command goes on from here.") from None
+            for entry in entries:
+                on_entry(entry)
+            future.release()
+
+
+class _Batch(Generic[Entry]):
+    def __init__(self, job: Job[Entry], tasks: Sequence[Task]) -> None:
+        self._job, self._tasks = job, tasks
+
+    def __call__(self) -> list[Entry]:
+        entries: list[Entry] = []
+        asyncio.run(self._job.run(self._tasks, entries.append))
+        return entries

@@ -1,0 +1,1 @@
+"""`hypertool synth`: from tasks to verified trajectories."""

@@ -1,0 +1,164 @@
+"""What can be read from a trajectory's code without running it: where a value comes from, and a block's type."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from textwrap import dedent
+from typing import Any
+
+from hypertool.lab.tasks import digest_of
+
+_REACH_TOOLS = {"call_tool", "call_tool_raw", "read_resource", "list_resources"}
+_LOOK_UP = {"search_tools", "describe_tool"}
+_PASS_ON = {"int", "float", "str", "round", "abs", "list", "tuple", "set", "dict", "sorted", "min", "max"}
+_AGGREGATE = {"sum", "min", "max", "len", "any", "all", "Counter", "mean", "median", "parallel", "gather"}
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_FENCE = re.compile(r"\A\s*```\w*\n(.*)```\s*\Z", re.DOTALL)
+
+
+def unfenced(code: str) -> str:
+    return fenced[1].rstrip() if (fenced := _FENCE.match(code)) else code
+
+
+def parsed(code: str) -> ast.Module:
+    """Empty where it can't be read."""
+    code = unfenced(code)
+    for text in (code, dedent(code)):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                return ast.parse(text)
+            except (SyntaxError, ValueError, RecursionError):
+                continue
+    return ast.Module([], [])
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    from_tools: bool = False
+    literals: frozenset[Any] = frozenset()  # Those that may be the value, or a part of it, just as they are written.
+
+    def __or__(self, other: "Origin") -> "Origin":
+        return Origin(self.from_tools or other.from_tools, self.literals | other.literals)
+
+
+class Flow:
+    """Follows values through a session's blocks. `tools` holds each name by which a block can reach a tool."""
+
+    def __init__(self, tools: Iterable[str]) -> None:
+        self._names = dict.fromkeys({*tools, *_REACH_TOOLS}, Origin(from_tools=True))
+
+    def shown_by(self, code: str) -> list[Origin]:
+        """Call it with each block in turn. Gives the origin of the block's value, and of each thing it prints."""
+        tree, shown = parsed(code), list[Origin]()
+        for statement in tree.body:
+            self._follow(statement)
+            for node in _outside_functions(statement):
+                if isinstance(node, ast.Return) and node.value:
+                    shown.append(self._origin(node.value) | Origin(self._uses_tools(statement)))
+                elif isinstance(node, ast.Call) and _called(node) == "print":
+                    shown += map(self._origin, node.args)
+        last = tree.body[-1].value if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+        assigns_result = any(_is_stored(node, "result") for node in _outside_functions(tree))
+        value = self._names.get("result", Origin()) if assigns_result else None
+        if last and _called(last) != "print" and not (value and isinstance(last, ast.Call | ast.Await)):
+            value = self._origin(last)
+        if value:
+            self._names["last_result"] = value
+        return [*shown, value] if value else shown
+
+    def _follow(self, statement: ast.stmt) -> None:
+        if isinstance(statement, ast.Assign) and all(isinstance(each, ast.Name) for each in statement.targets):
+            self._names |= dict.fromkeys(_changed(statement), self._origin(statement.value))
+            return
+        # Whatever a loop or a branch changes depends on all that it looks at.
+        uses_tools = Origin(self._uses_tools(statement))
+        for name in _changed(statement):
+            self._names[name] = self._names.get(name, Origin()) | uses_tools
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+                for name in _changed(node):
+                    self._names[name] = self._names[name] | Origin(literals=self._literals(node.value))
+            elif isinstance(node, ast.Return) and node.value and isinstance(statement, _FUNCTIONS):
+                self._names[statement.name] |= Origin(literals=self._literals(node.value))
+
+    def _origin(self, node: ast.expr) -> Origin:
+        return Origin(self._uses_tools(node), self._literals(node))
+
+    def _uses_tools(self, node: ast.AST) -> bool:
+        read = (each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load))
+        return any(self._names.get(name, Origin()).from_tools for name in read)
+
+    def _literals(self, node: ast.expr) -> frozenset[Any]:
+        parts: list[ast.expr] = []
+        match node:
+            case ast.Constant(value):
+                return frozenset([value])
+            case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)):
+                return frozenset([-value])
+            case ast.Name(name):
+                return self._names.get(name, Origin()).literals
+            case ast.IfExp(_, first, second) | ast.BinOp(first, _, second):
+                parts = [first, second]
+            case ast.BoolOp(_, parts) | ast.List(parts) | ast.Tuple(parts) | ast.Set(parts) | ast.Dict(_, parts):
+                pass
+            case ast.JoinedStr(parts):
+                pass
+            case ast.Subscript(inner) | ast.FormattedValue(inner) | ast.ListComp(inner) | ast.GeneratorExp(inner):
+                parts = [inner]
+            case ast.Call(ast.Name(name) as function, arguments):
+                parts = arguments[: 1 if name == "round" else None] if name in _PASS_ON else [function]
+            case ast.Call(ast.Attribute(attr="get"), [_, default]):
+                parts = [default]
+        return frozenset().union(*map(self._literals, parts))
+
+
+def _changed(statement: ast.AST) -> Iterator[str]:
+    for node in ast.walk(statement):
+        target: ast.AST | None = None
+        if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+            yield node.name
+        elif isinstance(node, ast.Name | ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            target = node
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            target = getattr(node.value.func, "value", None)  # As in `found.append(...)`.
+        while isinstance(target, ast.Subscript | ast.Attribute | ast.Call):
+            target = target.func if isinstance(target, ast.Call) else target.value
+        if isinstance(target, ast.Name):
+            yield target.id
+
+
+def _outside_functions(node: ast.AST) -> Iterator[ast.AST]:
+    if not isinstance(node, _FUNCTIONS):
+        yield node
+        for child in ast.iter_child_nodes(node):
+            yield from _outside_functions(child)
+
+
+def _is_stored(node: ast.AST, name: str) -> bool:
+    return isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
+
+
+def _called(node: ast.AST) -> str:
+    function = node.func if isinstance(node, ast.Call) else None
+    return str(getattr(function, "id", getattr(function, "attr", "")))
+
+
+def type_and_form(code: str, calls: int) -> tuple[str, str]:
+    """The paper's five types and `lookup`, the first that fits; and a digest that ignores literals."""
+    nodes = list(ast.walk(tree := parsed(code)))
+    called = set(map(_called, nodes))
+    fits = {
+        "lookup": not calls and called & _LOOK_UP,
+        "helper": any(isinstance(node, _FUNCTIONS) for node in nodes),
+        "aggregate": called & _AGGREGATE or any(isinstance(node, ast.AugAssign) for node in nodes),
+        "chaining": calls > 1,
+        "transform": not calls or any(isinstance(node, ast.comprehension | ast.For | ast.BinOp) for node in nodes),
+        "atomic": True,
+    }
+    for node in nodes:
+        if isinstance(node, ast.Constant):
+            node.value = None
+    return next(name for name, fit in fits.items() if fit), digest_of(ast.dump(tree))

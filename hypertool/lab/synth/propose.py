@@ -1,0 +1,55 @@
+"""Tasks that a teacher writes after it has explored the servers."""
+
+import json
+
+from hypertool.agent.actions import parsed
+from hypertool.agent.loop import Agent
+from hypertool.agent.model import Model
+from hypertool.agent.offer import Protocol
+from hypertool.config.model import Config
+from hypertool.errors import ConfigError
+from hypertool.lab.stage import Stage, Suite
+from hypertool.lab.synth.rollout import PROPOSED
+from hypertool.lab.tasks import Task, digest_of
+
+_AT_A_TIME, _REMEMBERED = 10, 30
+_ASK = """\
+Explore these tools and their data. Then write {count} varied questions that a user might ask of them. No single call \
+may answer one: each must need calls that are chained, filtered or aggregated. Each must name real values that you \
+saw, stand by itself, and have one short answer that it doesn't give away. {writes} \
+Your final answer is a JSON list of the questions, as strings.{taken}"""
+_READS = "None may ask for a change to anything."
+_WRITES = "Some may ask for a change to be made."
+
+
+def read_only(config: Config) -> Config:
+    return config.with_settings(policy=config.settings.policy.model_copy(update={"read_only": True}))
+
+
+def proposed_task(question: str) -> Task:
+    return Task(id=f"{PROPOSED}-{digest_of(question)[:10]}", question=question, family=PROPOSED)
+
+
+async def propose(
+    teacher: Model, protocol: Protocol | None, suite: Suite, config: Config, count: int, taken: list[str]
+) -> list[str]:
+    request = _ASK.format(
+        count=min(count, _AT_A_TIME),
+        writes=_READS if config.settings.policy.read_only else _WRITES,
+        taken=f" Don't repeat these: {json.dumps(taken[-_REMEMBERED:], ensure_ascii=False)}" if taken else "",
+    )
+    stage: Stage[Task] = suite.stage(config)
+    try:
+        await stage.open()
+        async with stage.session(stage.sources) as session:
+            run = await Agent(session, teacher, protocol=protocol).run(request)
+    finally:
+        await stage.close()
+    if run.stop == "error":
+        raise ConfigError(f"The teacher could not propose tasks: {run.reason}")
+    answer = run.answer or ""
+    try:
+        questions = parsed(answer[answer.find("[") : answer.rfind("]") + 1])
+    except ValueError:
+        return []
+    return [each.strip() for each in questions if isinstance(each, str) and each.strip()]

@@ -1,0 +1,94 @@
+"""Trajectories from a trace of `hypertool agent`, exactly as the model saw them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hypertool.agent.model import Message, Model, Request, ToolCall, ToolSpec
+from hypertool.lab.synth.code import type_and_form
+from hypertool.lab.synth.evidence import Step, check_evidence
+from hypertool.lab.synth.rollout import likeness
+from hypertool.lab.synth.verdict import Rejected, Verdict
+from hypertool.lab.tasks import Task, digest_of
+from hypertool.traces import records
+from hypertool.traces.file import read
+
+
+@dataclass
+class Recorded:
+    """One session's conversation, up to the end of its first task. Later tasks lean on that one."""
+
+    name: str
+    entries: list[records.Record] = field(default_factory=list)
+    tools: set[str] = field(default_factory=set)
+
+    @property
+    def task(self) -> Task:
+        question = next(each.text for each in self.entries if isinstance(each, records.Task))
+        return Task(id=self.name, question=question, family=digest_of(repr(self.entries)))
+
+    async def verdict(self, judge: Model | None) -> Verdict:
+        task, end = self.task, self.entries[-1]
+        try:
+            if not isinstance(end, records.End) or end.answer is None:
+                raise Rejected("cap", getattr(end, "reason", "The trace stops before the answer."))
+            for each in self.entries:
+                if isinstance(each, records.Observation) and each.is_error:
+                    raise Rejected("failed_block", each.text[:300])
+                if isinstance(each, records.Result) and each.error_type == "ArgumentError":
+                    raise Rejected("bad_arguments", each.error)
+            steps = list(self._steps())
+            await check_evidence(task, steps, end.answer, self.tools, judge)
+        except Rejected as rejected:
+            return Verdict(task.id, task.digest, rejected.reason, rejected.detail)
+        prompt = next(each for each in reversed(self.entries) if isinstance(each, records.Prompt))
+        request = Request(prompt.system, tuple(self._messages()), tuple(ToolSpec(**tool) for tool in prompt.tools))
+        blocks = [type_and_form(step.code, step.calls) for step in steps]
+        return Verdict(task.id, task.digest, likeness=likeness(task, end.answer), blocks=blocks, chat=request.chat())
+
+    def _steps(self) -> Iterator[Step]:
+        code, calls = "", 0
+        for each in self.entries:
+            if isinstance(each, records.Block):
+                code, calls = each.code, 0
+            elif isinstance(each, records.Result):
+                calls += each.status in ("ok", "cached")
+            elif isinstance(each, records.Outcome):
+                yield Step(code, each.text, each.value, calls)
+
+    def _messages(self) -> Iterator[Message]:
+        is_native = False
+        for each in self.entries:
+            if isinstance(each, records.Task):
+                is_native = each.protocol == "tools"
+                yield Message("user", each.text)
+            elif isinstance(each, records.Turn):
+                yield Message("assistant", each.text, tuple(ToolCall(c.id, c.name, c.arguments) for c in each.calls))
+            elif isinstance(each, records.Observation):
+                yield Message("tool" if is_native else "user", each.text, call_id=each.call_id)
+
+
+def is_trace(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(16) == b'{"type":"trace",'
+    except OSError:
+        return False
+
+
+def recorded_runs(paths: list[Path]) -> list[Recorded]:
+    runs: list[Recorded] = []
+    for path in paths:
+        sessions, tools = dict[int, Recorded](), set[str]()
+        for entry in read(path)[1]:
+            if isinstance(entry, records.Catalog):
+                for name in [each.name for each in entry.servers] + [t.name for s in entry.servers for t in s.tools]:
+                    tools |= {word := re.sub(r"\W", "_", name), f"{word}_", f"_{word}"}
+            elif isinstance(entry, records.Task):
+                sessions.setdefault(entry.session, Recorded(f"{path.stem}-{entry.session}", tools=tools))
+            run = sessions.get(entry.session)
+            if run and not (run.entries and isinstance(run.entries[-1], records.End)):
+                run.entries.append(entry)
+        runs += sessions.values()
+    return runs

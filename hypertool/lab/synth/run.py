@@ -1,0 +1,171 @@
+"""`hypertool synth`, from its options to its files."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from hypertool.config.model import Config
+from hypertool.errors import ConfigError
+from hypertool.lab.results import Ledger
+from hypertool.lab.spread import Job, spread
+from hypertool.lab.stage import Stage, Suite
+from hypertool.lab.suites import BUNDLED, find_suite, for_bundled_suite
+from hypertool.lab.suites.compose import fixed_tasks, training_tasks
+from hypertool.lab.suites.world import WorldStage
+from hypertool.lab.synth.export import beside, export
+from hypertool.lab.synth.propose import propose, proposed_task, read_only
+from hypertool.lab.synth.recorded import is_trace, recorded_runs
+from hypertool.lab.synth.rollout import Rollout
+from hypertool.lab.synth.verdict import Verdict, plain
+from hypertool.lab.tasks import Task, digest_of, read_tasks
+
+COMPOSE, PROPOSE = "compose", "propose"
+_DEFAULT_COUNTS = {COMPOSE: 1000, PROPOSE: 20}
+_FRUITLESS_ROUNDS, _LEAST_IN_VAIN = 3, 20
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    out: Path
+    on_bundled_servers: bool = True
+    count: int | None = None
+    exclude: Sequence[str] = ()
+    allow_writes: bool = False
+    jobs: int = 4
+    scheduler: str | None = None
+
+
+def traces_in(source: str) -> list[Path]:
+    path = Path(source).expanduser()
+    if source in _DEFAULT_COUNTS:
+        return []
+    return [each for each in (sorted(path.iterdir()) if path.is_dir() else [path]) if is_trace(each)]
+
+
+class Synth(ExitStack):
+    """Once made, it holds the verdicts that an earlier run left. Closing it lets go of their log."""
+
+    def __init__(self, source: str, rollout: Rollout, config: Config, options: Options) -> None:
+        super().__init__()
+        self._source, self._rollout, self._options = source, rollout, options
+        _ = rollout.teacher, rollout.judging  # A wrong name must fail before any work is done.
+        self._recorded = {run.name: run for run in recorded_runs(traces_in(source))}
+        self._suite = Suite(source, self._listed_tasks(), WorldStage if options.on_bundled_servers else Stage)
+        self._config = for_bundled_suite(config) if source == COMPOSE else config
+        if source == PROPOSE and not options.allow_writes:
+            self._config = read_only(config)
+        tests = [task for name in options.exclude for task in find_suite(name, on_bundled_servers=True).tasks]
+        tests += fixed_tasks() if source == PROPOSE and options.on_bundled_servers else []
+        self._tested = {plain(question) for task in tests for question in task.questions}
+        self.wanted = options.count or _DEFAULT_COUNTS.get(source) or len(self._suite.tasks)
+        self._open_logs()
+        # A task that could not run says nothing of the teacher, so it is tried again.
+        self.known = {each.digest: each for each in self.ledger.entries if each.reason != "error"}
+
+    def _listed_tasks(self) -> list[Task]:
+        source, path = self._source, Path(self._source).expanduser()
+        if source == PROPOSE and not self._rollout.teacher:
+            raise ConfigError("Only a teacher can propose tasks. Name one with --model, such as openai:NAME.")
+        if source in _DEFAULT_COUNTS:
+            return []
+        if source in BUNDLED:
+            raise ConfigError(f"{source} is a test suite, so no training data is made from it.")
+        if not traces_in(source):
+            return read_tasks(path)
+        if self._rollout.with_steps or self._rollout.protocol:
+            raise ConfigError("A trace is exported as it was recorded. Leave out --steps and --protocol.")
+        if not self._recorded:
+            raise ConfigError(f"{path} holds no model's run. `hypertool agent --trace FILE` records one.")
+        return [run.task for run in self._recorded.values()]
+
+    def _open_logs(self) -> None:
+        out, rollout, config = self._options.out, self._rollout, self._config
+        log = beside(out, "log.jsonl")
+        if out.exists() and not (out.is_file() and (log.exists() or not out.stat().st_size)):
+            raise ConfigError(f"{out} exists, and has no {log.name} to go on from. Give --out another name.")
+        servers = {name: each.model_dump(include={"command", "args", "url"}) for name, each in config.servers.items()}
+        setup = {
+            "command": "synth",
+            "model": rollout.model,
+            "judge": rollout.judge,
+            "base URL": rollout.base_url and digest_of(rollout.base_url),  # It may hold a key.
+            "protocol": rollout.protocol,
+            "--steps": rollout.with_steps,
+            "config": digest_of([servers, config.settings.model_dump(exclude_defaults=True)]),
+        }
+        self.ledger = self.enter_context(Ledger(log, setup, Verdict))
+        if self._source == PROPOSE:
+            self._questions = self.enter_context(Ledger(beside(out, "proposed.jsonl"), setup, str))
+
+    async def run(self, on_verdict: Callable[[Verdict], None]) -> dict[str, Any]:
+        """Verdicts count in the order of their tasks, so the files don't depend on timing, or on a kill."""
+        verdicts, seen, fruitless, in_vain = list[Verdict](), set[str](), 0, 0
+        waiting = training_tasks() if self._source == COMPOSE else iter(self._suite.tasks)
+        while len(seen) < self.wanted:
+            if fruitless >= _FRUITLESS_ROUNDS and in_vain >= _LEAST_IN_VAIN and self._source in _DEFAULT_COUNTS:
+                logging.getLogger("hypertool").warning("Stopped early: the last %d tasks gave nothing.", in_vain)
+                break
+            if not (tasks := await self._next(waiting, self.wanted - len(seen), len(verdicts))):
+                break
+            before, found = len(seen), await self._verdicts(tasks, on_verdict)
+            for verdict in found:
+                if verdict.passed and verdict.likeness in seen:
+                    verdict = Verdict(verdict.id, verdict.digest, "duplicate")
+                seen |= {verdict.likeness} if verdict.passed else set()
+                verdicts.append(verdict)
+            fruitless, in_vain = (fruitless + 1, in_vain + len(tasks)) if len(seen) == before else (0, 0)
+            if self._source in _DEFAULT_COUNTS and all(each.reason == "error" for each in found):
+                break
+        return export(self._options.out, verdicts, self._made_by(), with_steps=self._rollout.with_steps)
+
+    async def _next(self, waiting: Iterator[Task], count: int, taken: int) -> list[Task]:
+        if self._source != PROPOSE or not (teacher := self._rollout.teacher):
+            return list(islice(waiting, count))
+        questions = self._questions.entries
+        for _ in range(_FRUITLESS_ROUNDS):
+            if len(questions) > taken:
+                break
+            for question in await propose(teacher, self._rollout.protocol, self._suite, self._config, count, questions):
+                if plain(question) not in map(plain, questions):
+                    self._questions.add(question)
+        if len(questions) <= taken:
+            logging.getLogger("hypertool").warning("Stopped early: the teacher proposes no new questions.")
+        return [proposed_task(question) for question in questions[taken : taken + count]]
+
+    async def _verdicts(self, tasks: list[Task], on_verdict: Callable[[Verdict], None]) -> list[Verdict]:
+        def note(verdict: Verdict) -> None:
+            self.ledger.add(verdict)
+            self.known[verdict.digest] = verdict
+            on_verdict(verdict)
+
+        digests = {task.id: task.digest for task in tasks if plain(task.question) not in self._tested}
+        left = [task for task in tasks if task.id in digests and digests[task.id] not in self.known]
+        rollout, options = self._rollout, self._options
+        if self._recorded:
+            for task in left:
+                note(await self._recorded[task.id].verdict(rollout.judging))
+        else:
+            job = Job(rollout, self._suite.stage, self._config, options.jobs, needs_cores=not rollout.judging)
+            await spread(job, left, options.scheduler, note)
+        return [self.known[digests[t.id]] if t.id in digests else Verdict(t.id, "", "overlap") for t in tasks]
+
+    def _made_by(self) -> dict[str, str]:
+        rollout, name = self._rollout, Path(self._source).name
+        sources = {COMPOSE: "generated from compose's training families", PROPOSE: f"model-written, by {rollout.model}"}
+        played = "generated, by playing each task's own solution"
+        judge = f"{rollout.judge or rollout.model}, whose verdicts are model-labelled" if rollout.judging else "none"
+        if self._recorded:
+            return {"Tasks": f"from the traces in {name}", "Trajectories": "model-written, as recorded", "Judge": judge}
+        return {
+            "Tasks": sources.get(self._source, f"from {name}"),
+            "Trajectories": f"model-written, by {rollout.model}" if rollout.teacher else played,
+            "Judge": judge,
+            "Servers": "bundled, with synthetic data"
+            if self._options.on_bundled_servers
+            else ", ".join(self._config.servers),
+            "Protocol": rollout.written_in,
+        }

@@ -1,0 +1,1 @@
+"""`hypertool train`: a thin layer on TRL and PEFT. Needs the `train` extra."""

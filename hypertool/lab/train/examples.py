@@ -1,0 +1,102 @@
+"""From a file of chats to tokens, with the loss on what the assistant writes and nothing else."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hypertool.errors import ConfigError
+
+NO_LOSS = -100
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    name: str
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]] | None
+
+
+@dataclass(slots=True)
+class Row:
+    input_ids: list[int] = field(default_factory=list)
+    labels: list[int] = field(default_factory=list)
+
+
+def read_examples(path: Path) -> list[Example]:
+    try:
+        with path.open("rb") as file:
+            examples = [_example(line, path, number) for number, line in enumerate(file, 1) if line.strip()]
+    except OSError as error:
+        raise ConfigError(f"Can't read {path}: {error.strerror}.") from None
+    if not examples:
+        raise ConfigError(f"{path} holds no examples.")
+    return examples
+
+
+def _example(line: bytes, path: Path, number: int) -> Example:
+    try:
+        data = json.loads(line)
+        messages = [message | {"content": message.get("content") or ""} for message in data["messages"]]
+        roles = [message["role"] for message in messages]
+        for call in (call for message in messages for call in message.get("tool_calls") or ()):
+            if isinstance(arguments := call["function"]["arguments"], str):  # Chat templates take an object.
+                call["function"]["arguments"] = json.loads(arguments)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise ConfigError(f'{path}, line {number}: expected a JSON object with chat "messages".') from None
+    if not all(isinstance(message["content"], str) for message in messages):
+        raise ConfigError(f'{path}, line {number}: each "content" must be text.')
+    if "assistant" not in roles[1:] or roles[0] == "assistant":
+        raise ConfigError(f"{path}, line {number}: no assistant's reply to a prompt, so there is nothing to learn.")
+    return Example(f"line {number}" + (f" ({data['id']})" if "id" in data else ""), messages, data.get("tools"))
+
+
+def rows_of(example: Example, tokenizer: Any) -> Iterator[Row]:
+    """One row, unless the template rewrites earlier turns, as Qwen3's does. Then a new row starts there, so that each
+    reply is learned after exactly the prompt that it will have at run time."""
+
+    def rendered(count: int, **options: Any) -> str:
+        try:
+            return str(
+                tokenizer.apply_chat_template(example.messages[:count], tools=example.tools, tokenize=False, **options)
+            )
+        except Exception as error:
+            raise ConfigError(f"The model's chat template refuses {example.name}: {error}") from None
+
+    row, text = Row(), ""
+    for index, message in enumerate(example.messages):
+        if message["role"] != "assistant":
+            continue
+        prompt, whole = rendered(index, add_generation_prompt=True), rendered(index + 1)
+        if not whole.startswith(prompt):
+            raise ConfigError(f"The model's chat template doesn't put a reply after its prompt, in {example.name}.")
+        reply = whole[len(prompt) :].rstrip()
+        if any(call["function"]["name"] not in reply for call in message.get("tool_calls") or ()):
+            raise ConfigError("The model's chat template drops tool calls. Make the data with --protocol text.")
+        if not prompt.startswith(text):
+            yield row
+            row, text = Row(), ""
+        given, written = (tokenizer.encode(part, add_special_tokens=False) for part in (prompt[len(text) :], reply))
+        row.input_ids += given + written
+        row.labels += [NO_LOSS] * len(given) + written
+        text = prompt + reply
+    yield row
+
+
+def tokenized(examples: list[Example], tokenizer: Any, longest: int) -> tuple[list[Row], list[str]]:
+    """The rows that fit, and a line for each example that doesn't. Nothing is ever cut."""
+    rows, too_long = list[Row](), list[str]()
+    for example in examples:
+        own = list(rows_of(example, tokenizer))
+        if (length := max(len(row.input_ids) for row in own)) > longest:
+            too_long.append(f"{example.name}: {length:,} tokens")
+        else:
+            rows += own
+    return rows, too_long
+
+
+def listing(lines: list[str]) -> str:
+    more = [f"... and {len(lines) - _MOST_NAMED:,} more"] * (len(lines) > _MOST_NAMED)
+    return "".join(f"\n  {line}" for line in lines[:_MOST_NAMED] + more)
