@@ -46,6 +46,10 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     def passed(self) -> bool:
         return self.reason is None
 
+    @property
+    def cause(self) -> str | None:
+        return self.reason
+
 
 def plain(question: str) -> str:
     """Case, spacing and the closing mark don't make a new question."""
