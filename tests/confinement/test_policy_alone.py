@@ -39,7 +39,7 @@ WAYS = [
     ),
     *(
         "functools.wraps(f, assigned=[name])(A())",
-        "functools.wraps(type)(f)",
+        "functools.wraps(type, assigned=())(f)",
         "parallel.__defaults__",
         "call_tool.__globals__",
     ),
