@@ -81,29 +81,19 @@ def test_a_folder_is_only_ever_used_by_the_run_that_made_it(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.timeout(300)
-def test_a_killed_lora_run_goes_on_and_the_agent_loads_its_folder(tmp_path, start, until, monkeypatch):
+def test_a_killed_lora_run_goes_on_and_the_agent_loads_its_model(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    python, base, out, data = extra("train/bin/python", "train.sh"), *(tmp_path / n for n in ("base", "out", "data"))
-
-    def run(*command):
-        return subprocess.run([python, *map(str, command)], capture_output=True, text=True, timeout=200)
-
-    assert run(HERE / "tiny_model.py", base).returncode == 0
     long = json.dumps({"id": "long", "messages": chat("Q" * 3000, "A")})
-    data.write_text((HERE / "samples" / "data-1.jsonl").read_text() + long + "\n")
-    options = ("--max-steps", 30, "--batch", 1, "--learning-rate", 0.01, "--max-length", 2900, "--json")
-    command = ("-m", "hypertool", "train", data, "--base", base, "--out", out, *options)
-    first = start(python, *command)
-    until(lambda: (out / "checkpoints" / "checkpoint-6").exists() or first.poll() is not None)
-    first.kill()
-    first.wait()
-    done = run(*command)
-    assert done.returncode == 0, done.stderr
-    assert "Going on from" in done.stderr and "line 2 (long): 3,0" in done.stderr
-    record = json.loads(done.stdout)
+    (tmp_path / "data.jsonl").write_text((HERE / "samples" / "data-1.jsonl").read_text() + long + "\n")
+    options = "data.jsonl --base base --out out --max-steps 30 --batch 1 --learning-rate 0.01 --max-length 2900 --json"
+    probe = [extra("train/bin/python", "train.sh"), HERE / "train_probe.py", *options.split()]
+    subprocess.run(probe, cwd=tmp_path, check=True, timeout=280)
+
+    told = (tmp_path / "resumed.err").read_text()
+    assert "Going on from" in told and "line 2 (long): 3,0" in told
+    record = json.loads((tmp_path / "resumed.out").read_text())
     assert (record["examples"], record["steps"], len(record["losses"])) == (1, 30, 30)
     assert record["losses"][-1] < record["losses"][0] - 0.1
-    assert (out / "model.safetensors").read_bytes() != (base / "model.safetensors").read_bytes()
-    agent = run("-m", "hypertool", "agent", "Hello", "--demo", "--model", f"local:{out}", "--max-turns", 1, "--json")
-    assert json.loads(agent.stdout)["turns"] == 1, agent.stderr
+    assert len({(tmp_path / folder / "model.safetensors").read_bytes() for folder in ("base", "out")}) == 2
+    assert json.loads((tmp_path / "agent.out").read_text())["turns"] == 1
