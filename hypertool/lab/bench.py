@@ -5,11 +5,13 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from random import Random
 from typing import Any
 
+from hypertool.agent.model import Model
 from hypertool.agent.offer import Mode, Protocol
 from hypertool.agent.providers import model_named
 from hypertool.config.home import home
@@ -21,7 +23,7 @@ from hypertool.lab.report.chart import chart
 from hypertool.lab.report.page import page
 from hypertool.lab.report.summary import Report
 from hypertool.lab.results import InUse, Ledger, Result
-from hypertool.lab.runner import run_tasks
+from hypertool.lab.spread import Job, spread
 from hypertool.lab.stage import Stage, Suite
 from hypertool.lab.tasks import Task, digest_of
 from hypertool.lab.tokens import Counter
@@ -41,6 +43,7 @@ class Options:
     sample: int | None = None
     jobs: int = 4
     out: Path | None = None
+    scheduler: str | None = None
 
 
 class Bench:
@@ -49,8 +52,8 @@ class Bench:
     def __init__(self, suite: Suite, config: Config, options: Options) -> None:
         self._suite, self._config, self._options = suite, config, options
         self._tasks = sampled(suite.tasks, options.sample)
-        self._model = None if options.model == REFERENCE else model_named(options.model, options.base_url)
-        self._counter = Counter(options.tokenizer)
+        self._scorer = _Scorer(options)
+        _ = self._scorer.opened  # A wrong name must fail before any work is done.
         self.ledger = self._open_ledger()
         self.folder = self.ledger.path.parent
         self.total = len(self._tasks) * len(options.modes)
@@ -86,7 +89,7 @@ class Bench:
     async def run(self, on_result: Callable[[Result], None]) -> Report:
         options = self._options
         for mode in options.modes:
-            await self._run_mode(Player(self._model, mode, options.protocol, options.max_turns), on_result)
+            await self._run_mode(mode, on_result)
         results = [self.results[task.digest, mode] for mode in options.modes for task in self._tasks]
         report = Report(self._suite.name, options.model, results)
         files = {PAGE: page(report), CHART: chart(report), REPORT: json.dumps(report.as_json(), indent=2)}
@@ -97,15 +100,37 @@ class Bench:
                 raise ConfigError(f"Can't write {self.folder / name}: {error.strerror}.") from None
         return report
 
-    async def _run_mode(self, player: Player, on_result: Callable[[Result], None]) -> None:
-        async def work(task: Task, stage: Stage[Any]) -> None:
-            result = await result_of(task, player.mode, await play(task, stage, player), self._counter)
+    async def _run_mode(self, mode: Mode, on_result: Callable[[Result], None]) -> None:
+        def note(result: Result) -> None:
             self.ledger.add(result)
-            self.results[task.digest, player.mode] = result
+            self.results[result.digest, mode] = result
             on_result(result)
 
-        left = [task for task in self._tasks if (task.digest, player.mode) not in self.results]
-        await run_tasks(left, self._suite.stage, config_for(player.mode, self._config), self._options.jobs, work)
+        options, scorer = self._options, partial(self._scorer.result, mode)
+        left = [task for task in self._tasks if (task.digest, mode) not in self.results]
+        job = Job(scorer, self._suite.stage, config_for(mode, self._config), options.jobs, options.model == REFERENCE)
+        await spread(job, left, options.scheduler, note)
+
+
+class _Scorer:
+    """Another process gets only its options, and opens the model and the tokenizer for itself."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Scorer, (self._options,)
+
+    @cached_property
+    def opened(self) -> tuple[Model | None, Counter]:
+        options = self._options
+        model = None if options.model == REFERENCE else model_named(options.model, options.base_url)
+        return model, Counter(options.tokenizer)
+
+    async def result(self, mode: Mode, task: Task, stage: Stage[Any]) -> Result:
+        model, counter = self.opened
+        player = Player(model, mode, self._options.protocol, self._options.max_turns)
+        return await result_of(task, mode, await play(task, stage, player), counter)
 
 
 def config_for(mode: Mode, config: Config) -> Config:

@@ -90,12 +90,12 @@ class Ledger(Generic[Entry]):
             header = json.loads(line)
             version, theirs = header["version"], dict(header["setup"])
         except (ValueError, KeyError, TypeError):
-            raise ConfigError(f"{self.path} is not a file of results. Give --out another folder.") from None
+            raise ConfigError(f"{self.path} is not a file of results. Give --out another name.") from None
         if version != VERSION:
             raise ConfigError(f"{self.path} has version {version}, and this HyperTool reads version {VERSION}.")
         if differing := [key for key in setup if theirs.get(key) != setup[key]]:
             raise ConfigError(
-                f"{self.path} is from a run with another {', '.join(differing)}. Give --out another folder."
+                f"{self.path} is from a run with another {', '.join(differing)}. Give --out another name."
             )
 
     def add(self, entry: Entry) -> None:

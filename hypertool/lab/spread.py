@@ -22,7 +22,7 @@ from hypertool.lab.stage import Stage
 from hypertool.lab.tasks import Task
 
 Entry = TypeVar("Entry")
-_WORTH_A_PROCESS = 100  # Tasks. Starting one takes about as long as the reference needs for them.
+_WORTH_A_PROCESS = 100  # Tasks. Starting one takes seconds.
 _LARGEST_BATCH, _BATCHES_A_THREAD = 50, 4
 _SECONDS_TO_CONNECT = 10
 
@@ -48,7 +48,7 @@ async def spread(
     job: Job[Entry], tasks: Sequence[Task], scheduler: str | None, on_entry: Callable[[Entry], None]
 ) -> None:
     resets = getattr(job.new_stage, "resets", False)
-    processes = min(job.at_a_time, os.cpu_count() or 1, len(tasks) // _WORTH_A_PROCESS)
+    processes = min(job.at_a_time, _cores(), len(tasks) // _WORTH_A_PROCESS)
     # On servers that we can't reset, a task that sets or checks their state must have them to itself.
     if scheduler and not resets and any(task.setup or task.checks for task in tasks):
         raise ConfigError("Tasks with `setup` or `checks` take turns on your servers. Leave out --scheduler.")
@@ -58,6 +58,10 @@ async def spread(
         await _in_processes(replace(job, at_a_time=ceil(job.at_a_time / processes)), tasks, processes, on_entry)
     else:
         await job.run(tasks, on_entry)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 async def _in_processes(job: Job[Entry], tasks: Sequence[Task], count: int, on_entry: Callable[[Entry], None]) -> None:

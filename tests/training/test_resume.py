@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import subprocess
 import sys
@@ -9,6 +8,7 @@ import psutil
 import pytest
 
 from hypertool.lab.results import Ledger
+from hypertool.lab.spread import _cores
 from hypertool.lab.suites.compose import FAMILIES, fixed_tasks
 from hypertool.lab.synth.export import export
 from hypertool.lab.synth.verdict import Verdict
@@ -50,7 +50,7 @@ def test_a_killed_run_in_several_processes_leaves_none_behind_and_goes_on(desk, 
     first, log = start(sys.executable, "-m", "hypertool", *arguments), desk.folder / "data.log.jsonl"
     until(lambda: count_lines(log) > 20)
     children = first.children(recursive=True)
-    assert os.cpu_count() == 1 or len(first.children()) > 1
+    assert _cores() == 1 or len(first.children()) > 1
     first.kill()
     first.wait()
 
@@ -70,7 +70,8 @@ def test_a_killed_run_in_several_processes_leaves_none_behind_and_goes_on(desk, 
 
 
 @pytest.mark.slow
-def test_a_cluster_of_two_workers_finishes_when_one_is_killed(desk, start, until):
+def test_a_cluster_of_two_workers_finishes_when_one_is_killed(desk, start, until, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     python, place = extra("train/bin/python", "train.sh"), desk.folder / "scheduler.json"
     node = (python, Path(__file__).parent / "cluster_node.py")
     start(*node, "scheduler", place)
@@ -91,3 +92,7 @@ def test_a_cluster_of_two_workers_finishes_when_one_is_killed(desk, start, until
     assert json.loads(run.communicate(timeout=100)[0])["dropped"] == {"wrong_answer": 1}
     assert [line["id"] for line in desk.lines()] == ["t0", "t1", "t2"]
     assert count_lines(desk.folder / "data.log.jsonl") == 5
+
+    tasks = desk.tasks({"good": good, "bad": good | {"answer": 4}})
+    run = start(python, "-m", "hypertool", "bench", tasks, *options, stdout=subprocess.PIPE)
+    assert [each["passed"] for each in json.loads(run.communicate(timeout=100)[0])["results"]] == [True, False]

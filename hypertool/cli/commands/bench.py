@@ -42,6 +42,7 @@ def bench(
     jobs: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Tasks at a time.")] = 4,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help=_OUT)] = None,
     tokenizer: Annotated[str | None, typer.Option(metavar="NAME", help=_TOKENIZER)] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     isolation: IsolationOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -67,6 +68,7 @@ def bench(
         sample=sample,
         jobs=jobs,
         out=out,
+        scheduler=scheduler,
     )
     run = Bench(suite, for_bundled_suite(chosen) if tasks in BUNDLED else chosen, options)
     with run.ledger:

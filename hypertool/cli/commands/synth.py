@@ -1,7 +1,7 @@
 """`hypertool synth`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -59,8 +59,7 @@ def synth(
         if run.known:
             tell(f"hypertool: Going on from {len(run.known)} tasks in {run.ledger.path}.")
         try:
-            with progress(sum(each.passed for each in run.known.values()), run.wanted) as shown:
-                advance: Any = shown  # It reads only what a verdict shares with a result.
+            with progress(sum(each.passed for each in run.known.values()), run.wanted) as advance:
                 summary = asyncio.run(run.run(advance))
         except KeyboardInterrupt:
             tell(f"hypertool: Stopped after {len(run.known)} tasks. The same command goes on from there.")

@@ -11,6 +11,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from hypertool.lab.report import tables
 from hypertool.lab.report.summary import Report
 from hypertool.lab.results import Result
+from hypertool.lab.synth.verdict import Verdict
 
 _MOST_FAILURES, _MOST_WARNINGS = 10, 3
 _SECONDS_BETWEEN_LINES = 10
@@ -36,7 +37,7 @@ def _aligned(table: tables.Table) -> list[str]:
 
 
 @contextmanager
-def progress(done: int, total: int) -> Iterator[Callable[[Result], None]]:
+def progress(done: int, total: int) -> Iterator[Callable[[Result | Verdict], None]]:
     """A bar on standard error, or a line now and then where that is a log."""
     console, failed, last_line = Console(stderr=True), 0, time.monotonic()
     told: set[str | None] = set()
@@ -44,14 +45,15 @@ def progress(done: int, total: int) -> Iterator[Callable[[Result], None]]:
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         row = bar.add_task("starting", total=total, completed=done)
 
-        def advance(result: Result) -> None:
-            nonlocal done, failed, last_line
+        def advance(result: Result | Verdict) -> None:
+            nonlocal done, total, failed, last_line
             done, failed = done + 1, failed + (not result.passed)
+            total = max(total, done)  # `synth` draws more tasks in place of those that it drops.
             # A wrong key or a dead endpoint should be seen now, and not when every task has tried it.
             if result.cause == "error" and result.detail not in told and len(told) < _MOST_WARNINGS:
                 told.add(result.detail)
                 logging.getLogger("hypertool").warning("The task %s could not run: %s", result.id, result.detail)
-            bar.update(row, completed=done, description=f"{result.mode}, {failed} failed")
+            bar.update(row, completed=done, total=total, description=f"{result.mode}, {failed} failed")
             if not console.is_terminal and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
                 console.print(f"{done} of {total} done, {failed} failed")
                 last_line = time.monotonic()

@@ -25,6 +25,7 @@ from hypertool.lab.tasks import Task, digest_of, read_tasks
 
 COMPOSE, PROPOSE = "compose", "propose"
 _DEFAULT_COUNTS = {COMPOSE: 1000, PROPOSE: 20}
+_LARGEST_ROUND = 2000  # Generating tasks shows no progress.
 _FRUITLESS_ROUNDS, _LEAST_IN_VAIN = 3, 20
 
 
@@ -59,7 +60,7 @@ class Synth(ExitStack):
         if source == PROPOSE and not options.allow_writes:
             self._config = read_only(config)
         tests = [task for name in options.exclude for task in find_suite(name, on_bundled_servers=True).tasks]
-        tests += fixed_tasks() if source == PROPOSE and options.on_bundled_servers else []
+        tests += fixed_tasks() if source != COMPOSE and options.on_bundled_servers else []  # It avoids them itself.
         self._tested = {plain(question) for task in tests for question in task.questions}
         self.wanted = options.count or _DEFAULT_COUNTS.get(source) or len(self._suite.tasks)
         self._open_logs()
@@ -124,7 +125,7 @@ class Synth(ExitStack):
 
     async def _next(self, waiting: Iterator[Task], count: int, taken: int) -> list[Task]:
         if self._source != PROPOSE or not (teacher := self._rollout.teacher):
-            return list(islice(waiting, count))
+            return list(islice(waiting, min(count, _LARGEST_ROUND)))
         questions = self._questions.entries
         for _ in range(_FRUITLESS_ROUNDS):
             if len(questions) > taken:

@@ -40,7 +40,7 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     chat: Chat = {}
     steps: Chat = {}
     pairs: list[Chat] = []
-    mode: ClassVar[str] = "blocks"  # For the progress bar.
+    mode: ClassVar[str] = "blocks"  # As a result has, with `passed` and `cause`, for the progress bar.
 
     @property
     def passed(self) -> bool:
