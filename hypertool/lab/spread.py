@@ -124,6 +124,9 @@ async def _on_cluster(job: Job[Entry], tasks: Sequence[Task], address: str, on_e
         raise ConfigError("--scheduler needs Dask. In HyperTool's folder, run: pip install '.[dask]'")
     dask = import_module("distributed")
     try:
+        # Tried first, because a client that fails to connect leaves warnings behind.
+        trial = await dask.comm.connect(address, _SECONDS_TO_CONNECT, **dask.Security().get_connection_args("client"))
+        await trial.close()
         client = await dask.Client(address, asynchronous=True, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ConfigError(f"Can't reach a Dask scheduler at {address}: {error}") from None

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -82,6 +83,20 @@ def test_a_file_that_is_not_ours_is_never_replaced(desk):
     with pytest.raises(ConfigError, match="another name"):
         desk.synth(tasks)
     assert desk.lines()[0]["question"] == "About a?"
+
+
+def test_a_folder_is_refused_as_the_file(desk):
+    desk.out = Path()
+    with pytest.raises(ConfigError, match="is a folder"):
+        desk.synth(desk.tasks({"a": task(*GOOD["count"])}))
+
+
+def test_a_run_that_got_nowhere_can_be_tried_with_other_options_but_one_with_verdicts_cannot(desk):
+    assert desk.synth(desk.tasks({"a": task(3)}))["dropped"] == {"error": 1}
+    tasks = desk.tasks({"a": task(*GOOD["count"])})
+    assert desk.synth(tasks, protocol="tools")["kept"] == 1
+    with pytest.raises(ConfigError, match="another protocol"):
+        desk.synth(tasks)
 
 
 @pytest.mark.parametrize(("source", "problem"), [("real", "test suite"), ("propose", "teacher"), ("no", "Can't read")])

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -85,6 +85,8 @@ class Synth(ExitStack):
 
     def _open_logs(self) -> None:
         out, rollout, config = self._options.out, self._rollout, self._config
+        if out.is_dir():
+            raise ConfigError(f"{out} is a folder. Give --out a file's name, such as data.jsonl.")
         log = beside(out, "log.jsonl")
         if out.exists() and not (out.is_file() and (log.exists() or not out.stat().st_size)):
             raise ConfigError(f"{out} exists, and has no {log.name} to go on from. Give --out another name.")
@@ -101,6 +103,16 @@ class Synth(ExitStack):
         self.ledger = self.enter_context(Ledger(log, setup, Verdict))
         if self._source == PROPOSE:
             self._questions = self.enter_context(Ledger(beside(out, "proposed.jsonl"), setup, str))
+        self.callback(self._drop_empty_logs)
+
+    def _drop_empty_logs(self) -> None:
+        """A run that got nowhere, as with a wrong address, must not bind its file's name to those options."""
+        proposed = self._questions if self._source == PROPOSE else None
+        if all(each.reason == "error" for each in self.ledger.entries) and not (proposed and proposed.entries):
+            with suppress(OSError):
+                self.ledger.path.unlink()
+                if proposed:
+                    proposed.path.unlink()
 
     async def run(self, on_verdict: Callable[[Verdict], None]) -> dict[str, Any]:
         """Verdicts count in the order of their tasks, so the files don't depend on timing, or on a kill."""
