@@ -40,7 +40,7 @@ def test_python_names():
 def test_commands_and_flags():
     commands = typer.main.get_command(app).commands
     flags = {
-        name: {flag for each in command.params for flag in each.opts if flag[0] == "-"}
+        name: {flag for each in command.params for flag in each.opts + each.secondary_opts if flag[0] == "-"}
         for name, command in commands.items()
     }
     assert table("Commands") == flags
