@@ -6,101 +6,131 @@ It needs the `train` extra. Every stage keeps its work in FOLDER, so the same co
 """
 
 import argparse
-import json
-import subprocess
-import sys
+import asyncio
+import multiprocessing
+import os
+import re
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import asynccontextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
+from hypertool.catalog.catalog import Catalog
+from hypertool.config.model import Config
+from hypertool.lab.bench import Bench, Options
 from hypertool.lab.report.summary import interval
-from hypertool.lab.suites.compose import FAMILIES
+from hypertool.lab.spread import Job
+from hypertool.lab.stage import Suite
+from hypertool.lab.suites.compose import FAMILIES, fixed_tasks, training_tasks
+from hypertool.lab.suites.world import WorldStage
+from hypertool.lab.synth.export import export
+from hypertool.lab.synth.rollout import Rollout
 from hypertool.lab.train.examples import read_examples, rows_of
+from hypertool.lab.train.run import Recipe, train
 
-LIMITS = {"max_description": 1000}  # Too little for the signatures, so blocks start by looking their tools up.
-ARMS = {"untuned": "blocks", "steps": "steps", "blocks": "blocks"}  # Each with the mode that it is scored in.
-
-
-def hypertool(*arguments):
-    print("$ hypertool", *arguments, file=sys.stderr)
-    done = subprocess.run([sys.executable, "-m", "hypertool", *map(str, arguments), "--json"], stdout=subprocess.PIPE)
-    if done.returncode:
-        sys.exit(f"hypertool {arguments[0]} ended with {done.returncode}.")
-    return json.loads(done.stdout)
+ARMS = {"steps": "steps", "blocks": "blocks", "untuned": "blocks"}  # Each with its mode, and the slowest first.
+RECIPE = Recipe(batch=1, learning_rate=1e-3)  # There are few examples, so each gets a step.
+SEARCHED, LONGEST_EXAMPLE = 1, 2048
+MAX_TURNS = {"blocks": 4, "steps": 5}
+# Otherwise glibc gives each large tensor's pages back, and faulting them in again takes a quarter of the time.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**33)}
 
 
-def within_budget(source, target, tokenizer, budget, longest):
+class FewTools(WorldStage):
+    """Offers what search finds for the question, and whatever else the solution calls, so that it can be solved."""
+
+    async def open(self):
+        await super().open()
+        self._whole = Catalog(self.sources, self.hypertool._shared.config.settings)
+
+    @asynccontextmanager
+    async def scene(self, task):
+        found, named = self._whole.index.search(task.question, SEARCHED), re.findall(r"\w+", " ".join(task.solution))
+        for source in self.sources:
+            source.tools = [t.info for t in self._whole.tools_of(source) if t in found or t.info.name in named]
+        async with super().scene(task) as sources:
+            yield sources
+
+
+def make_data(out, count):
+    tasks, verdicts = list(islice(training_tasks(), count)), []
+    job = Job(Rollout("reference", with_steps=True), FewTools, Config(), at_a_time=1, needs_cores=False)
+    asyncio.run(job.run(tasks, verdicts.append))
+    export(out, verdicts, {"Trajectories": "generated, by playing compose's solutions"}, with_steps=True)
+
+
+def within_budget(source, target, base, budget):
     """Both arms take the same tasks in the same order, each as far as the budget goes."""
-    lines, spent = [], 0
+    from transformers import AutoTokenizer
+
+    tokenizer, lines = AutoTokenizer.from_pretrained(base), []
     for line, example in zip(source.read_text().splitlines(), read_examples(source), strict=True):
-        lengths = [len(row.input_ids) for row in rows_of(example, tokenizer)]
-        if max(lengths) > longest:
-            continue
-        if spent + sum(lengths) > budget:
-            break
-        lines.append(line + "\n")
-        spent += sum(lengths)
-    target.write_text("".join(lines))
+        if (length := sum(len(row.input_ids) for row in rows_of(example, tokenizer))) <= LONGEST_EXAMPLE:
+            if (budget := budget - length) < 0:
+                target.write_text("".join(lines))
+                return
+            lines.append(line + "\n")
+    raise SystemExit(f"{source} doesn't fill the budget. Start again with more --trajectories.")
 
 
-def score(results):
-    passed = sum(each["passed"] for each in results)
-    return {"tasks": len(results), "passed": passed, "interval": interval(passed, len(results)) if results else None}
+def run_arm(options, arm):
+    folder, model, trained = options.folder, options.base, {"examples": 0, "tokens": 0}
+    if arm != "untuned":
+        model, data = folder / f"{arm}-model", folder / f"{arm}-train.jsonl"
+        source = folder / ("data.steps.jsonl" if arm == "steps" else "data.jsonl")
+        within_budget(source, data, options.base, options.tokens)
+        trained = train(data, options.base, model, RECIPE)
+    mode, out = ARMS[arm], folder / f"{arm}-bench"
+    scoring = Options(f"local:{model}", [mode], max_turns=MAX_TURNS[mode], sample=options.sample, jobs=1, out=out)
+    bench = Bench(Suite("compose", fixed_tasks(), FewTools), Config(), scoring)
+    with bench.ledger:
+        report = asyncio.run(bench.run(lambda result: print(arm, result.id, result.cause or "passed", flush=True)))
+    return trained, report.results
 
 
-def cell(part):
-    low, high = part["interval"] or (0, 1)
-    return f"{part['passed']} of {part['tasks']} ({low:.0%} to {high:.0%})"
+def cell(results):
+    passed = sum(each.passed for each in results)
+    low, high = interval(passed, len(results)) if results else (0, 1)
+    return f"{passed} of {len(results)} ({low:.0%} to {high:.0%})"
+
+
+def show(arms):
+    held_out = {family.name for family in FAMILIES if family.held_out}
+    print("\n| arm | examples | tokens | unseen values | unseen families | all | failures |\n" + "|---" * 7 + "|")
+    for arm, (trained, results) in reversed(arms.items()):
+        parts = [[each for each in results if (each.family in held_out) == is_new] for is_new in (False, True)]
+        causes = Counter(each.cause for each in results if each.cause).most_common()
+        cells = [*map(cell, [*parts, results]), ", ".join(f"{count} {cause}" for cause, count in causes)]
+        print(f"| {arm} | {trained['examples']:,} | {trained['tokens']:,} | {' | '.join(cells)} |")
+    passed = {arm: sum(each.passed for each in results) for arm, (_, results) in arms.items()}
+    met = passed["blocks"] > 0 and passed["blocks"] >= max(3 * passed["untuned"], 1.5 * passed["steps"])
+    print(f"\nThe target (blocks at 3x untuned and 1.5x step-wise) is {'met' if met else 'not met'}.")
+    print("Intervals are 95%. This is a small model on synthetic servers, and not the paper's result.")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--base", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--tokens", type=int, default=800_000, help="to train on, in each arm")
-    parser.add_argument("--trajectories", type=int, default=1000, help="to make; enough to fill --tokens")
-    parser.add_argument("--sample", type=int, default=120, help="test tasks")
-    parser.add_argument("--max-turns", type=int, default=8)
+    parser.add_argument("--tokens", type=int, default=170_000, help="to train on, in each arm")
+    parser.add_argument("--trajectories", type=int, default=400, help="to make; enough to fill --tokens")
+    parser.add_argument("--sample", type=int, default=100, help="test tasks")
     options = parser.parse_args()
+    os.environ.update(KEEP_MEMORY, HF_HUB_DISABLE_TELEMETRY="1")
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, os.cpu_count() // 2)))
 
     from huggingface_hub import snapshot_download
-    from transformers import AutoConfig, AutoTokenizer
 
-    folder, base = options.folder, options.base
-    if not Path(base).is_dir():
-        base = snapshot_download(base, allow_patterns=["config.json", "*_config.json", "tokenizer.json", "model*"])
-    tokenizer, longest = AutoTokenizer.from_pretrained(base), AutoConfig.from_pretrained(base).max_position_embeddings
-    folder.mkdir(parents=True, exist_ok=True)
-    (config := folder / "config.json").write_text(json.dumps({"mcpServers": {}, "hypertool": {"limits": LIMITS}}))
-    making = ("--model", "reference", "--steps", "--count", options.trajectories, "--config", config)
-    hypertool("synth", "compose", *making, "--out", folder / "data.jsonl")
-
-    held_out, arms = {family.name for family in FAMILIES if family.held_out}, {}
-    for arm, mode in ARMS.items():
-        model, trained = base, {"examples": 0, "tokens": 0}
-        if arm != "untuned":
-            model, data = folder / f"{arm}-model", folder / f"{arm}-train.jsonl"
-            source = folder / ("data.steps.jsonl" if arm == "steps" else "data.jsonl")
-            within_budget(source, data, tokenizer, options.tokens, longest)
-            trained = hypertool("train", data, "--base", base, "--out", model, "--batch", 2, "--learning-rate", 5e-4)
-        scoring = ("--mode", mode, "--sample", options.sample, "--max-turns", options.max_turns, "--config", config)
-        report = hypertool("bench", "compose", "--model", f"local:{model}", *scoring, "--out", folder / f"{arm}-bench")
-        results = report["results"]
-        arms[arm] = {
-            "examples": trained["examples"],
-            "tokens": trained["tokens"],
-            "unseen_values": score([each for each in results if each["family"] not in held_out]),
-            "unseen_families": score([each for each in results if each["family"] in held_out]),
-            "all": score(results),
-        }
-
-    (folder / "experiment.json").write_text(json.dumps({"version": 1, "base": options.base, "arms": arms}, indent=2))
-    print("| arm | examples | tokens | unseen values | unseen families | all |\n|---|---|---|---|---|---|")
-    for arm, row in arms.items():
-        scores = " | ".join(cell(row[part]) for part in ("unseen_values", "unseen_families", "all"))
-        print(f"| {arm} | {row['examples']:,} | {row['tokens']:,} | {scores} |")
-    passed = {arm: row["all"]["passed"] for arm, row in arms.items()}
-    met = passed["blocks"] > 0 and passed["blocks"] >= max(3 * passed["untuned"], 1.5 * passed["steps"])
-    print(f"\nThe target (blocks at 3x untuned and 1.5x step-wise) is {'met' if met else 'not met'}.")
-    print("Intervals are 95%. This is a small model on synthetic servers, and not the paper's result.")
+    if not Path(options.base).is_dir():
+        wanted = ["config.json", "*_config.json", "tokenizer.json", "model*"]
+        options.base = snapshot_download(options.base, allow_patterns=wanted)
+    options.folder.mkdir(parents=True, exist_ok=True)
+    if not (options.folder / "data.card.md").exists():  # It is written last.
+        make_data(options.folder / "data.jsonl", options.trajectories)
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        show(dict(zip(ARMS, pool.map(partial(run_arm, options), ARMS), strict=True)))
 
 
 if __name__ == "__main__":

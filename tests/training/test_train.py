@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from hypertool.agent.providers.local import is_looping
 from hypertool.errors import ConfigError
 from hypertool.lab.train.examples import NO_LOSS, Example, read_examples, rows_of, tokenized
 from hypertool.lab.train.run import RECORD, Recipe, train
@@ -97,3 +98,16 @@ def test_a_killed_lora_run_goes_on_and_the_agent_loads_its_model(tmp_path, monke
     assert record["losses"][-1] < record["losses"][0] - 0.1
     assert len({(tmp_path / folder / "model.safetensors").read_bytes() for folder in ("base", "out")}) == 2
     assert json.loads((tmp_path / "agent.out").read_text())["turns"] == 1
+
+    fresh, in_a_row = zip(*json.loads((tmp_path / "replies.json").read_text()), strict=True)
+    assert [text for text, _ in in_a_row] == [text for text, _ in fresh]
+    assert [(cached > 0, again > 0) for (_, cached), (_, again) in zip(fresh, in_a_row, strict=True)] == [
+        (False, False),
+        *[(False, True)] * 3,
+    ]
+
+
+def test_only_a_reply_that_goes_round_in_circles_is_cut():
+    calls = [json.dumps({"tool": "repos.get_issue", "arguments": {"repo": "a/b", "number": n}}) for n in range(50)]
+    replies = ["", "Yes.", ", ".join(calls), "I will call the tool. " * 15, "I will call the tool. " * 40]
+    assert list(map(is_looping, replies)) == [False, False, False, False, True]

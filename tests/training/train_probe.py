@@ -1,10 +1,13 @@
 """Makes a tiny chat model, kills a run that trains it, runs that again, and gives the result to the agent.
+Then asks for some replies in a row, and for each from a fresh copy.
 
 Importing the libraries takes far longer than all of that, so each command is a fork of this process.
 """
 
+import json
 import multiprocessing
 import sys
+import threading
 import time
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -14,6 +17,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 from trl import SFTTrainer  # noqa: F401
 
+from hypertool.agent.model import Message, Request
+from hypertool.agent.providers.local import _Local
 from hypertool.cli import main
 
 TEMPLATE = """{% for m in messages %}<s>{{ m.role }}: {{ m.content }}</s>{% endfor %}\
@@ -49,3 +54,12 @@ killed.kill()
 killed.join()
 start("resumed", *training).join()
 start("agent", "agent", "Hello", "--demo", "--model", "local:out", "--max-turns", "1", "--json").join()
+
+model, replies = _Local(Path("base")), []
+for said in (["Hello"], ["Hello", "Yes?", "Go on"], ["Help"], ["Help"]):
+    request = Request("", tuple(Message(("user", "assistant")[n % 2], text) for n, text in enumerate(said)))
+    fresh = _Local(Path("base"))
+    fresh.context_tokens = model.context_tokens = 130  # For short replies.
+    pair = [each._generate(request, threading.Event()) for each in (fresh, model)]
+    replies.append([[reply.message.text, reply.usage.cached_tokens] for reply in pair])
+Path("replies.json").write_text(json.dumps(replies))

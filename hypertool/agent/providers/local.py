@@ -3,6 +3,8 @@
 import threading
 from functools import lru_cache
 from importlib.util import find_spec
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from hypertool.errors import ConfigError
 from hypertool.portal import call_any
 
 _MOST_OUTPUT, _LEAST_OUTPUT = 1024, 64
+_LOOP_LENGTH, _LOOP_ROUNDS = 200, 3  # Characters, and how often they come.
 
 
 def local_model(directory: str) -> Model:
@@ -43,6 +46,7 @@ class _Local(Model):
         library: Any = transformers  # Its own hints don't describe the Auto classes.
         library.utils.logging.disable_progress_bar()
         self.name, self._one_at_a_time = f"local:{folder.name}", threading.Lock()
+        self._last_turn: tuple[list[int], Any] = [], None  # Its tokens, and the model's cache of them.
         try:
             self._tokenizer = library.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
             self._weights = library.AutoModelForCausalLM.from_pretrained(folder, trust_remote_code=False)
@@ -91,9 +95,40 @@ class _Local(Model):
                 return str(tokenizer.decode(tokens[0, length:], skip_special_tokens=True))
 
             def is_done(tokens: Any, *_: Any, **__: Any) -> Any:
-                done = abandoned.is_set() or text_protocol.is_finished(text_of(tokens))
+                text = text_of(tokens)
+                done = abandoned.is_set() or text_protocol.is_finished(text) or is_looping(text)
                 return torch.tensor([done], device=tokens.device)
 
-            tokens = self._weights.generate(**prompt, max_new_tokens=room, do_sample=False, stopping_criteria=[is_done])
-            written = tokens.shape[1] - length
-            return Reply(Message("assistant", text_of(tokens)), Usage(length, written), truncated=written >= room)
+            cached, cache = self._already_read(prompt["input_ids"][0].tolist())
+            output = self._weights.generate(
+                **prompt,
+                **({"cache": cache} if cached else {}),
+                max_new_tokens=room,
+                do_sample=False,
+                stopping_criteria=[is_done],
+                return_dict_in_generate=True,
+            )
+            self._keep(output.sequences[0].tolist(), output.cache)
+            text, written = text_of(output.sequences), output.sequences.shape[1] - length
+            is_cut = written >= room or is_looping(text)
+            return Reply(Message("assistant", text), Usage(length, written, cached), truncated=is_cut)
+
+    def _keep(self, tokens: list[int], cache: Any) -> None:
+        """Only a plain cache can be cut back, and only where a position means the same at every length."""
+        rope = getattr(self._weights.config, "rope_parameters", None) or {}
+        kinds = {type(layer).__name__ for layer in getattr(cache, "layers", ())}
+        if kinds == {"DynamicLayer"} and rope.get("rope_type") not in ("dynamic", "longrope"):
+            self._last_turn = tokens[: cache.get_seq_length()], cache
+
+    def _already_read(self, prompt: list[int]) -> tuple[int, Any]:
+        """A prompt mostly repeats the last one, and reading it again would take most of a turn."""
+        (tokens, cache), self._last_turn = self._last_turn, ([], None)
+        shared = sum(1 for _ in takewhile(bool, map(eq, tokens, prompt[:-1])))
+        if shared < len(tokens):
+            cache.crop(shared - len(tokens))
+        return shared, cache
+
+
+def is_looping(text: str) -> bool:
+    """Greedy decoding seldom leaves a loop, so the rest of such a reply isn't worth waiting for."""
+    return text.count(text[-_LOOP_LENGTH:]) >= _LOOP_ROUNDS and len(text) > _LOOP_LENGTH
