@@ -11,7 +11,6 @@ TODAY = date(2025, 6, 30)
 SECTORS = ("software", "energy", "health", "logistics", "retail")
 LABELS = ("bug", "feature", "docs", "security", "performance", "question")
 CATEGORIES = ("office", "cafe", "hotel", "warehouse", "station")
-KINDS = ("earnings", "incident", "announcement")
 USD_PER = {"USD": 1.0, "EUR": 1.08, "GBP": 1.27, "JPY": 0.0067, "CHF": 1.12}
 
 # The cities and countries are invented; only the currency codes are real.

@@ -30,6 +30,12 @@ def test_a_version_1_log_gives_the_version_1_data(tmp_path):
     assert (tmp_path / "data.pairs.jsonl").read_text() == (SAMPLES / "data-1.pairs.jsonl").read_text()
 
 
+def test_version_1_proposed_questions_open(tmp_path):
+    (log := tmp_path / "proposed.jsonl").write_bytes((SAMPLES / "data-1.proposed.jsonl").read_bytes())
+    with Ledger(log, {"command": "synth"}, str) as ledger:
+        assert ledger.entries == ["Which note is first?"]
+
+
 @pytest.mark.slow
 def test_compose_gives_every_training_family_and_no_test_question(desk):
     taught = {family.make.__name__ for family in FAMILIES if not family.held_out}
