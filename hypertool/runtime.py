@@ -40,6 +40,7 @@ class HyperTool:
         self._shared = Shared(self._config, self._local_source(tools, None), approve)
         self._shared.progress, self._shared.elicit = progress, elicit
         self._sessions: set[Session] = set()
+        self._on_session: list[Callable[[Session], None]] = []
         self._portal: Portal | None = None
         self._thread: LoopThread | None = None
         self._closing: asyncio.Task[None] | None = None
@@ -79,6 +80,8 @@ class HyperTool:
         if self._config.settings.telemetry:
             conversation.listeners.append(Spans())
         self._sessions.add(session := Session(conversation, portal, self._sessions.discard))
+        for watcher in self._on_session:
+            watcher(session)
         return session
 
     async def execute(self, code: str, *, variables: Mapping[str, Any] | None = None) -> Outcome:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from hypertool.agent.actions import Action
 from hypertool.agent.model import Message, Request
 from hypertool.agent.prompts import say
-from hypertool.fold.cutting import both_ends
+from hypertool.fold.cutting import both_ends, one_line
 
 _LATEST_KEPT = 2
 _DIGEST_LINES = 12
@@ -41,11 +41,13 @@ class History:
 
     def add(self, reply: Message, results: list[Message], actions: list[Action]) -> None:
         steps = [
-            f"{_brief(str(each.arguments.get('code')) if each.is_block else each.call.name + each.call.arguments)}"
-            f" -> {_brief(each.text)}"
+            f"{one_line(str(each.arguments.get('code')) if each.is_block else each.call.name + each.call.arguments)}"
+            f" -> {one_line(each.text)}"
             for each in actions
         ]
-        digest = "; ".join(steps[:3]) + "; ..." * (len(steps) > 3) if steps else f"You said: {_brief(reply.text, 300)}"
+        digest = (
+            "; ".join(steps[:3]) + "; ..." * (len(steps) > 3) if steps else f"You said: {one_line(reply.text, 300)}"
+        )
         self._entries.append(_Entry([reply, *results], digest, [name for each in actions for name in each.writes]))
 
     def messages(self) -> tuple[Message, ...]:
@@ -80,7 +82,7 @@ class History:
             if index in (0, asked_last):
                 continue
             going.add(index)
-            self._digests.append(entry.digest or f"The user asked: {_brief(entry.messages[0].text, 300)}")
+            self._digests.append(entry.digest or f"The user asked: {one_line(entry.messages[0].text, 300)}")
             self._writes.update(entry.writes)
             if entry.digest is not None:
                 self.left_out += 1
@@ -114,8 +116,3 @@ class History:
             writes=say("writes", writes=writes) if writes else "",
             variables=say("variables_unknown") if variables is None else listed,
         )
-
-
-def _brief(text: str, room: int = 100) -> str:
-    text = " ".join(text[: room * 4].split())
-    return text if len(text) <= room else text[: room - 3] + "..."

@@ -36,7 +36,7 @@ class Conversation:
         self.approve = approve or shared.approve
         self.progress, self.elicit = shared.progress, shared.elicit  # These three are read as each block starts.
         self.shapes = shared.shapes
-        self.listeners = Listeners(shared.listeners)
+        self.listeners = Listeners()
         self.closed = False
         self._local, self._policy = local, policy
         self._catalog: Catalog | None = None

@@ -13,7 +13,6 @@ from hypertool.catalog.shapes.store import ShapeStore
 from hypertool.config.home import home
 from hypertool.config.logs import masked_logs
 from hypertool.config.model import Config
-from hypertool.events import Listeners
 from hypertool.outcome import Approver, Elicitor, ProgressHandler
 from hypertool.reaper import Reaper
 from hypertool.sources.base import STARTING, Source
@@ -37,7 +36,6 @@ class Shared:
         self.servers: list[Source] = []  # Sources put here before `start` are started with the config's own.
         self.lanes = Lanes(config.settings)
         self.shapes = Shapes(ShapeStore(home() / "shapes"))
-        self.listeners = Listeners()  # Each new session starts with these.
         self.start_wait: float | None = None  # Set before `start`: slower servers then join the catalogue later.
         self._catalog: Catalog | None = None
         self._starts: list[asyncio.Task[None]] = []

@@ -1,6 +1,7 @@
 """Tools and queries as vectors, from a small ONNX model. Needs the `embeddings` extra."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Sequence
@@ -45,6 +46,7 @@ def _file(model: str, candidates: Sequence[str]) -> str:
     """The first of `candidates` that the model has, in its folder or on the Hugging Face hub."""
     if (folder := Path(model).expanduser()).is_dir():
         return str(next((folder / name for name in candidates if (folder / name).is_file()), folder / candidates[-1]))
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import EntryNotFoundError
 

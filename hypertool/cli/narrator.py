@@ -9,7 +9,7 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from hypertool.cli.common import inert
-from hypertool.fold.cutting import as_json
+from hypertool.fold.cutting import as_json, one_line
 from hypertool.traces import records
 from hypertool.traces.records import Record
 from hypertool.traces.steps import Exchange, result_text
@@ -115,7 +115,7 @@ class Narrator:
         elif state.said is None or block.code in state.said:  # The loop's own block, or one that is shown already.
             return
         if block.variables:
-            self.line(f"  with {_short(as_json(block.variables), 200)}", "dim")
+            self.line(f"  with {one_line(as_json(block.variables), 200)}", "dim")
         code = inert(block.code.strip("\n"))
         for line in Syntax(code, "python", theme="ansi_dark").highlight(code).split("\n"):
             self._console.print(Text.assemble("    ", line))
@@ -125,7 +125,7 @@ class Narrator:
             state.calls_hidden[call.tool + ("" if result.status == "ok" else f" ({result.status})")] += 1
             return
         state.calls_shown += 1
-        gave = _short(result.error, 200) if result.error else f"{len(result_text(result)):,} characters"
+        gave = one_line(result.error, 200) if result.error else f"{len(result_text(result)):,} characters"
         status = Text(inert(f"  {result.status:8}"), _STYLES.get(result.status, "dim"))
         details = Text(inert(f"  {result.seconds * 1000:,.0f} ms, {gave}"), "dim")
         self._console.print(Text.assemble(status, inert(_written(Exchange(call, result))), details))
@@ -156,12 +156,7 @@ def _counted(count: int, noun: str) -> str:
 
 def _written(exchange: Exchange) -> str:
     arguments = ", ".join(f"{name}={as_json(value)}" for name, value in exchange.arguments.items())
-    return f"{_short(exchange.call.tool, 100)}({_short(arguments, 200)})"
-
-
-def _short(text: str, room: int) -> str:
-    text = " ".join(text[: room * 4].split())
-    return text if len(text) <= room else text[: room - 3] + "..."
+    return f"{one_line(exchange.call.tool, 100)}({one_line(arguments, 200)})"
 
 
 def _tokens(usage: records.Tokens) -> str:

@@ -39,6 +39,11 @@ def head(text: str, room: int, mask: Mask) -> str:
     return lines if len(lines) > room * 0.7 else start
 
 
+def one_line(text: str, room: int = 100) -> str:
+    text = " ".join(text[: room * 4].split())
+    return text if len(text) <= room else text[: room - 3] + "..."
+
+
 def both_ends(text: str, room: int, mask: Mask) -> str:
     if len(text) <= room:
         return text

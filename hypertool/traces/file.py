@@ -49,6 +49,14 @@ class _Kind(msgspec.Struct):
     version: Any = None
 
 
+def is_trace(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(len(_OPENING)) == _OPENING
+    except OSError:
+        return False
+
+
 def read(path: str | os.PathLike[str]) -> tuple[Header, list[Record]]:
     try:
         with Path(path).expanduser().open("rb") as file:

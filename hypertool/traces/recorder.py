@@ -34,18 +34,12 @@ def recording(hypertool: HyperTool, path: str | os.PathLike[str] | None, *sinks:
     if not sinks:
         yield
         return
-    recorder, make_session = Recorder(hypertool._shared.config, *sinks), hypertool.session
-
-    def session(**options: Any) -> Session:
-        recorder.follow(made := make_session(**options))
-        return made
-
-    # Events don't name their session, so each session needs a listener of its own.
-    hypertool.session = session  # type: ignore[method-assign]
+    recorder = Recorder(hypertool._shared.config, *sinks)
+    hypertool._on_session.append(recorder.follow)  # Events don't name their session, so each needs its own listener.
     try:
         yield
     finally:
-        hypertool.session = make_session  # type: ignore[method-assign]
+        hypertool._on_session.remove(recorder.follow)
         recorder.sinks = ()
 
 

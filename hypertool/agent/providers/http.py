@@ -1,7 +1,6 @@
 """What the HTTP providers share: the endpoint's settings, server-sent events, retries, and one-line causes."""
 
 import asyncio
-import ipaddress
 import json
 import os
 import random
@@ -19,6 +18,7 @@ import httpx
 
 from hypertool.agent.model import ContextOverflow, Message, Model, ModelError, Progress, Reply, Request
 from hypertool.agent.prompts import say
+from hypertool.config.hosts import is_loopback
 from hypertool.errors import ConfigError
 from hypertool.outcome import Media
 from hypertool_sandbox.plain import sendable
@@ -137,7 +137,7 @@ class HttpModel(Model):
     async def _attempt(self, request: Request, progress: Progress) -> Reply:
         headers = self._headers() | {"content-type": "application/json"}
         content = sendable(json.dumps(self._body(request), ensure_ascii=False)).encode()
-        uses_proxy = not _is_loopback(self._url.host)
+        uses_proxy = not is_loopback(self._url.host)
         try:
             async with (
                 asyncio.timeout(_LONGEST_ATTEMPT),
@@ -174,12 +174,6 @@ class HttpModel(Model):
 
 def _from_environment(names: tuple[str, ...]) -> tuple[str, str]:
     return next(((name, value) for name in names if (value := os.environ.get(name, "").strip())), (names[0], ""))
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
 
 
 @cache

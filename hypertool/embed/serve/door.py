@@ -1,7 +1,6 @@
 """Where the HTTP server listens, and whom it lets in."""
 
 import hmac
-import ipaddress
 import re
 import socket
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse, Response
 
+from hypertool.config.hosts import address_of, is_loopback
 from hypertool.config.model import Isolation
 from hypertool.errors import ConfigError
 
@@ -19,18 +19,6 @@ _AUTHORITY = r"(?:\[(?P<v6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9_.-]+))(?::[0-9]{1,5})
 def _host_in(text: str, prefix: str = "") -> str | None:
     match = re.fullmatch(prefix + _AUTHORITY, text.lower())
     return match and (match["v6"] or match["name"])
-
-
-def _ip(host: str | None) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host or "")
-    except ValueError:
-        return None
-
-
-def _is_loopback(host: str | None) -> bool:
-    address = _ip(host)
-    return address.is_loopback if address else host == "localhost"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +36,9 @@ class Door:
             raise ConfigError(f"--http takes PORT or HOST:PORT, such as 8000 or [::1]:8000, not {address!r}.")
         if int(port) > 65535:
             raise ConfigError(f"--http: {port} is not a port.")
-        if not _is_loopback(host) and token is None:
+        if not is_loopback(host) and token is None:
             raise ConfigError(f"--no-auth works only on loopback, and {host} is not.")
-        if not _is_loopback(host) and isolation != "required":
+        if not is_loopback(host) and isolation != "required":
             raise ConfigError(
                 f"Serving on {host} needs kernel confinement. Pass --isolation required, or use loopback."
             )
@@ -76,7 +64,7 @@ class Door:
         """Host and Origin keep out web pages, which could otherwise reach loopback through their visitor's browser."""
         hosts = [_host_in(value) for value in headers.getlist("host")]
         # A page can point its own name at us, but can't have our address for a name.
-        by_address = hosts and _ip(hosts[0]) and not _is_loopback(self.host)
+        by_address = hosts and address_of(hosts[0]) and not is_loopback(self.host)
         if len(hosts) != 1 or not (self._is_ours(hosts[0]) or by_address):
             return PlainTextResponse("This Host is not allowed. The server's --allow-host adds one.", 421)
         if not all(self._is_ours(_host_in(origin, "https?://")) for origin in headers.getlist("origin")):
@@ -90,4 +78,4 @@ class Door:
         return PlainTextResponse(message, 401, {"WWW-Authenticate": "Bearer"})
 
     def _is_ours(self, host: str | None) -> bool:
-        return _is_loopback(host) or host in self.names or host == self.host
+        return is_loopback(host) or host in self.names or host == self.host

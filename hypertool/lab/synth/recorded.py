@@ -69,14 +69,6 @@ class Recorded:
                 yield Message("tool" if is_native else "user", each.text, call_id=each.call_id)
 
 
-def is_trace(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.read(16) == b'{"type":"trace",'
-    except OSError:
-        return False
-
-
 def recorded_runs(paths: list[Path]) -> list[Recorded]:
     runs: list[Recorded] = []
     for path in paths:

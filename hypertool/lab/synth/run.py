@@ -18,10 +18,11 @@ from hypertool.lab.suites.compose import fixed_tasks, training_tasks
 from hypertool.lab.suites.world import WorldStage
 from hypertool.lab.synth.export import beside, export
 from hypertool.lab.synth.propose import propose, proposed_task, read_only
-from hypertool.lab.synth.recorded import is_trace, recorded_runs
+from hypertool.lab.synth.recorded import recorded_runs
 from hypertool.lab.synth.rollout import Rollout
 from hypertool.lab.synth.verdict import Verdict, plain
 from hypertool.lab.tasks import Task, digest_of, read_tasks
+from hypertool.traces.file import is_trace
 
 COMPOSE, PROPOSE = "compose", "propose"
 _DEFAULT_COUNTS = {COMPOSE: 1000, PROPOSE: 20}

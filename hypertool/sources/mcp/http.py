@@ -21,6 +21,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.message import SessionMessage
 from mcp.types import JSONRPCError, JSONRPCMessage, JSONRPCResponse
 
+from hypertool.config.hosts import is_loopback
 from hypertool.config.model import Config, RemoteServer
 from hypertool.config.secrets import forms
 from hypertool.errors import CallError, NotSent, Unanswered
@@ -73,7 +74,7 @@ class _Client(httpx2.AsyncClient):
             auth=auth,
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),  # Calls have deadlines of their own.
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS),
-            trust_env=httpx2.URL(server.url).host not in ("localhost", "127.0.0.1", "::1"),  # No proxy for these.
+            trust_env=not is_loopback(httpx2.URL(server.url).host),  # No proxy for these.
         )
         self._name, self._server, self._config, self._sse = name, server, config, sse
         self._token = ""

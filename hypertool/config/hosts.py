@@ -1,0 +1,16 @@
+"""Tells this machine's own addresses from all others."""
+
+from ipaddress import IPv4Address, IPv6Address, ip_address
+
+
+def address_of(host: str | None) -> IPv4Address | IPv6Address | None:
+    """None for a name."""
+    try:
+        return ip_address(host or "")
+    except ValueError:
+        return None
+
+
+def is_loopback(host: str | None) -> bool:
+    address = address_of(host)
+    return address.is_loopback if address else host == "localhost"
