@@ -126,6 +126,8 @@ class _Scoped(Conversation):
         self.shapes, self._sources = Shapes(), sources
 
     def catalog(self) -> Catalog:
+        if self._sources is self.shared.servers:  # Its description is then written once, and not for each task.
+            return self.shared.catalog()
         if not (self._catalog and self._catalog.is_current()):
             self._catalog = Catalog(self._sources, self.shared.config.settings)
         return self._catalog

@@ -41,7 +41,9 @@ class WorldStage(Stage[Task]):
 
 
 def changes_in(world: World, seed: int) -> State:
-    return changes_between(_fresh_state(seed), _state(world))
+    """Since the world was reset. Most tasks only read, and comparing would take longer than they do."""
+    is_untouched = world.rows("SELECT total_changes() AS changed") == [{"changed": 0}]
+    return {} if is_untouched else changes_between(_fresh_state(seed), _state(world))
 
 
 @lru_cache(maxsize=4)

@@ -13,7 +13,6 @@ from hypertool.agent.loop import Agent, AgentRun
 from hypertool.agent.model import Message, Model, Request, ToolCall
 from hypertool.agent.offer import EXECUTE, Offer, Protocol
 from hypertool.agent.providers import model_named
-from hypertool.catalog.catalog import Catalog
 from hypertool.lab import reference
 from hypertool.lab.bench import config_for
 from hypertool.lab.play import Played, Player, play
@@ -36,7 +35,6 @@ class Rollout:
     base_url: str | None = None
     protocol: Protocol | None = None
     with_steps: bool = False
-    _catalogs: dict[Stage[Any], Catalog] = field(default_factory=dict)
     _step_stages: dict[Stage[Any], Stage[Any]] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -74,7 +72,7 @@ class Rollout:
     async def _verified(self, task: Task, stage: Stage[Any], played: Played) -> Verdict:
         if played.cause in ("error", "cap"):
             raise Rejected(played.cause, played.detail)
-        run, heard, catalog = played.runs[0], played.exchanges[0], self._catalog(stage)
+        run, heard, catalog = played.runs[0], played.exchanges[0], stage.hypertool._shared.catalog()
         names = [tool.python_name.split(".", 1) for tool in catalog.tools]
         kept = repaired(run, {name for _, name in names} | {tool.info.name for tool in catalog.tools})
         invalid = {id(each.call.arguments) for each in heard.calls if each.error_kind == "ArgumentError"}
@@ -104,11 +102,6 @@ class Rollout:
                 if failed != block.code  # The fault was the server's, and passed.
             ],
         )
-
-    def _catalog(self, stage: Stage[Any]) -> Catalog:
-        if stage not in self._catalogs or not self._catalogs[stage].is_current():
-            self._catalogs[stage] = Catalog(stage.sources, stage.hypertool._shared.config.settings)
-        return self._catalogs[stage]
 
     async def _replayed(
         self, task: Task, stage: Stage[Any], kept: list[Kept], first: Exchange, writers: set[str]

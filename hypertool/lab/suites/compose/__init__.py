@@ -37,7 +37,6 @@ def _of_family(family: Family, world: World, seed: int, avoid: set[str]) -> Iter
     draw, asked = Draw(world, Random(f"{seed} {family.name}")), set[str]()
     for _ in range(_MOST_DRAWS):
         world.reset(seed)
-        writes = world.rows("SELECT total_changes()")
         try:
             draft = family.make(draw)
         except Redraw:
@@ -53,5 +52,5 @@ def _of_family(family: Family, world: World, seed: int, avoid: set[str]) -> Iter
             match=draft.match,
             solution=draft.blocks,
             seed=seed,
-            changes={} if world.rows("SELECT total_changes()") == writes else changes_in(world, seed),
+            changes=changes_in(world, seed),
         )
