@@ -17,6 +17,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from hypertool.agent.providers import model_named
 from hypertool.catalog.catalog import Catalog
 from hypertool.config.model import Config
 from hypertool.lab.bench import Bench, Options
@@ -32,7 +33,7 @@ from hypertool.lab.train.run import Recipe, train
 
 ARMS = {"steps": "steps", "blocks": "blocks", "untuned": "blocks"}  # Each with its mode, and the slowest first.
 RECIPE = Recipe(batch=1, learning_rate=1e-3)  # There are few examples, so each gets a step.
-SEARCHED, LONGEST_EXAMPLE = 1, 2048
+SEARCHED, LONGEST_EXAMPLE, LONGEST_REPLY = 1, 2048, 350
 MAX_TURNS = {"blocks": 4, "steps": 5}
 # Otherwise glibc gives each large tensor's pages back, and faulting them in again takes a quarter of the time.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**33)}
@@ -84,6 +85,7 @@ def run_arm(options, arm):
         trained = train(data, options.base, model, RECIPE)
     mode, out = ARMS[arm], folder / f"{arm}-bench"
     scoring = Options(f"local:{model}", [mode], max_turns=MAX_TURNS[mode], sample=options.sample, jobs=1, out=out)
+    model_named(scoring.model).most_output = LONGEST_REPLY  # The bench gets this same copy.
     bench = Bench(Suite("compose", fixed_tasks(), FewTools), Config(), scoring)
     with bench.ledger:
         report = asyncio.run(bench.run(lambda result: print(arm, result.id, result.cause or "passed", flush=True)))

@@ -99,12 +99,10 @@ def test_a_killed_lora_run_goes_on_and_the_agent_loads_its_model(tmp_path, monke
     assert len({(tmp_path / folder / "model.safetensors").read_bytes() for folder in ("base", "out")}) == 2
     assert json.loads((tmp_path / "agent.out").read_text())["turns"] == 1
 
-    fresh, in_a_row = zip(*json.loads((tmp_path / "replies.json").read_text()), strict=True)
-    assert [text for text, _ in in_a_row] == [text for text, _ in fresh]
-    assert [(cached > 0, again > 0) for (_, cached), (_, again) in zip(fresh, in_a_row, strict=True)] == [
-        (False, False),
-        *[(False, True)] * 3,
-    ]
+    plain, window = json.loads((tmp_path / "decoded.json").read_text()).values()
+    assert [(each["same"], each["cached"]) for each in plain] == [(True, 0), (True, 3), (True, 2), (True, 2)]
+    assert plain[-1]["passes"] < 30
+    assert window == [{"same": True, "cached": 0, "passes": 60}] * 4
 
 
 def test_only_a_reply_that_goes_round_in_circles_is_cut():

@@ -1,5 +1,5 @@
 """Makes a tiny chat model, kills a run that trains it, runs that again, and gives the result to the agent.
-Then asks for some replies in a row, and for each from a fresh copy.
+Then compares our greedy decoding with the library's.
 
 Importing the libraries takes far longer than all of that, so each command is a fork of this process.
 """
@@ -7,18 +7,17 @@ Importing the libraries takes far longer than all of that, so each command is a 
 import json
 import multiprocessing
 import sys
-import threading
 import time
 from contextlib import redirect_stderr, redirect_stdout
+from itertools import islice
 from pathlib import Path
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+from transformers import LlamaConfig, LlamaForCausalLM, MistralConfig, MistralForCausalLM, PreTrainedTokenizerFast
 from trl import SFTTrainer  # noqa: F401
 
-from hypertool.agent.model import Message, Request
-from hypertool.agent.providers.local import _Local
+from hypertool.agent.providers.greedy import Greedy
 from hypertool.cli import main
 
 TEMPLATE = """{% for m in messages %}<s>{{ m.role }}: {{ m.content }}</s>{% endfor %}\
@@ -55,11 +54,16 @@ killed.join()
 start("resumed", *training).join()
 start("agent", "agent", "Hello", "--demo", "--model", "local:out", "--max-turns", "1", "--json").join()
 
-model, replies = _Local(Path("base")), []
-for said in (["Hello"], ["Hello", "Yes?", "Go on"], ["Help"], ["Help"]):
-    request = Request("", tuple(Message(("user", "assistant")[n % 2], text) for n, text in enumerate(said)))
-    fresh = _Local(Path("base"))
-    fresh.context_tokens = model.context_tokens = 130  # For short replies.
-    pair = [each._generate(request, threading.Event()) for each in (fresh, model)]
-    replies.append([[reply.message.text, reply.usage.cached_tokens] for reply in pair])
-Path("replies.json").write_text(json.dumps(replies))
+decoded = {}
+for kind, weights in (
+    ("plain", LlamaForCausalLM(LlamaConfig(vocab_size=8, initializer_range=0.5, **shape))),
+    ("window", MistralForCausalLM(MistralConfig(vocab_size=8, sliding_window=6, num_key_value_heads=1, **shape))),
+):
+    decoder, passes, decoded[kind] = Greedy(weights.eval()), [], []
+    weights.register_forward_hook(lambda *_, passes=passes: passes.append(1))
+    for prompt in ([3, 4, 5], [3, 4, 5, 6, 7, 3], [3, 4, 6], [3, 4, 6]):
+        theirs = weights.generate(torch.tensor([prompt]), max_new_tokens=60, do_sample=False, eos_token_id=None)
+        passes.clear()
+        cached, ours = decoder.rewind_for(prompt), list(islice(decoder.tokens_after(prompt), 60))
+        decoded[kind].append({"same": prompt + ours == theirs[0].tolist(), "cached": cached, "passes": len(passes)})
+Path("decoded.json").write_text(json.dumps(decoded))

@@ -3,17 +3,16 @@
 import threading
 from functools import lru_cache
 from importlib.util import find_spec
-from itertools import takewhile
-from operator import eq
 from pathlib import Path
 from typing import Any
 
 from hypertool.agent import text_protocol
 from hypertool.agent.model import ContextOverflow, Message, Model, ModelError, Progress, Reply, Request, Usage
+from hypertool.agent.providers.greedy import MOST_GUESSED, Greedy
 from hypertool.errors import ConfigError
 from hypertool.portal import call_any
 
-_MOST_OUTPUT, _LEAST_OUTPUT = 1024, 64
+_LEAST_OUTPUT = 64
 _LOOP_LENGTH, _LOOP_ROUNDS = 200, 3  # Characters, and how often they come.
 
 
@@ -38,7 +37,7 @@ def _loaded(folder: Path, _written: int) -> Model:
 
 
 class _Local(Model):
-    protocol = "text"
+    protocol, most_output = "text", 1024
 
     def __init__(self, folder: Path) -> None:
         import transformers
@@ -46,7 +45,6 @@ class _Local(Model):
         library: Any = transformers  # Its own hints don't describe the Auto classes.
         library.utils.logging.disable_progress_bar()
         self.name, self._one_at_a_time = f"local:{folder.name}", threading.Lock()
-        self._last_turn: tuple[list[int], Any] = [], None  # Its tokens, and the model's cache of them.
         try:
             self._tokenizer = library.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
             self._weights = library.AutoModelForCausalLM.from_pretrained(folder, trust_remote_code=False)
@@ -55,6 +53,8 @@ class _Local(Model):
         if not self._tokenizer.chat_template:
             raise ConfigError(f"The model in {folder} has no chat template. Use an instruction-tuned one.")
         self._place_weights()
+        self._decoder, ends = Greedy(self._weights), self._weights.generation_config.eos_token_id
+        self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         self.context_tokens = getattr(self._weights.config, "max_position_embeddings", None) or self.context_tokens
 
     def _place_weights(self) -> None:
@@ -77,56 +77,22 @@ class _Local(Model):
         return reply
 
     def _generate(self, request: Request, abandoned: threading.Event) -> Reply:
-        import torch
-
-        with self._one_at_a_time, torch.inference_mode():
-            tokenizer = self._tokenizer
-            prompt = tokenizer.apply_chat_template(
-                request.chat()["messages"], add_generation_prompt=True, return_dict=True, return_tensors="pt"
-            ).to(self._weights.device)
-            length = prompt["input_ids"].shape[1]
-            if (room := min(self.context_tokens - length, _MOST_OUTPUT)) < _LEAST_OUTPUT:
+        with self._one_at_a_time:
+            messages = request.chat()["messages"]
+            prompt = self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+            if (room := min(self.context_tokens - len(prompt) - MOST_GUESSED, self.most_output)) < _LEAST_OUTPUT:
                 raise ContextOverflow(
-                    f"The conversation ({length:,} tokens) doesn't fit the context of {self.name} "
+                    f"The conversation ({len(prompt):,} tokens) doesn't fit the context of {self.name} "
                     f"({self.context_tokens:,})."
                 )
-
-            def text_of(tokens: Any) -> str:
-                return str(tokenizer.decode(tokens[0, length:], skip_special_tokens=True))
-
-            def is_done(tokens: Any, *_: Any, **__: Any) -> Any:
-                text = text_of(tokens)
-                done = abandoned.is_set() or text_protocol.is_finished(text) or is_looping(text)
-                return torch.tensor([done], device=tokens.device)
-
-            cached, cache = self._already_read(prompt["input_ids"][0].tolist())
-            output = self._weights.generate(
-                **prompt,
-                **({"cache": cache} if cached else {}),
-                max_new_tokens=room,
-                do_sample=False,
-                stopping_criteria=[is_done],
-                return_dict_in_generate=True,
-            )
-            self._keep(output.sequences[0].tolist(), output.cache)
-            text, written = text_of(output.sequences), output.sequences.shape[1] - length
-            is_cut = written >= room or is_looping(text)
-            return Reply(Message("assistant", text), Usage(length, written, cached), truncated=is_cut)
-
-    def _keep(self, tokens: list[int], cache: Any) -> None:
-        """Only a plain cache can be cut back, and only where a position means the same at every length."""
-        rope = getattr(self._weights.config, "rope_parameters", None) or {}
-        kinds = {type(layer).__name__ for layer in getattr(cache, "layers", ())}
-        if kinds == {"DynamicLayer"} and rope.get("rope_type") not in ("dynamic", "longrope"):
-            self._last_turn = tokens[: cache.get_seq_length()], cache
-
-    def _already_read(self, prompt: list[int]) -> tuple[int, Any]:
-        """A prompt mostly repeats the last one, and reading it again would take most of a turn."""
-        (tokens, cache), self._last_turn = self._last_turn, ([], None)
-        shared = sum(1 for _ in takewhile(bool, map(eq, tokens, prompt[:-1])))
-        if shared < len(tokens):
-            cache.crop(shared - len(tokens))
-        return shared, cache
+            cached, written = self._decoder.rewind_for(prompt), list[int]()
+            for token in self._decoder.tokens_after(prompt):
+                written.append(token)
+                text = str(self._tokenizer.decode(written, skip_special_tokens=True))
+                is_whole = token in self._ends or text_protocol.is_finished(text)
+                if is_whole or len(written) >= room or is_looping(text) or abandoned.is_set():
+                    break
+            return Reply(Message("assistant", text), Usage(len(prompt), len(written), cached), truncated=not is_whole)
 
 
 def is_looping(text: str) -> bool:
