@@ -152,6 +152,19 @@ def figure(times: list[float]) -> str:
     return f"{float(f'{median:.3g}'):,g} ±{(high - low) / 2 / median:.0%}"
 
 
+async def tenfold(row: Row) -> float:
+    """Each large run is set against the ten usual ones before it, since the machine's speed drifts."""
+    ratios = []
+    for _ in range(5):
+        started = time.perf_counter()
+        for _ in range(10):
+            await row.runners["ours"](row.size)
+        between = time.perf_counter()
+        await row.runners["ours"](row.size * 10)
+        ratios.append(10 * (time.perf_counter() - between) / (between - started))
+    return statistics.median(ratios)
+
+
 async def measured(row: Row) -> str:
     times = await timings(row, list(row.runners), row.size, row.rounds)
     ours = statistics.median(times["ours"])
@@ -161,9 +174,7 @@ async def measured(row: Row) -> str:
         for name, ratio in ratios.items()
     ]
     others = "; ".join(f"{name} {figure(each)}" for name, each in times.items() if name != "ours")
-    growth = ""
-    if row.grows:
-        growth = f"{statistics.median((await timings(row, ['ours'], row.size * 10, 3))['ours']) / ours:.1f}x"
+    growth = f"{await tenfold(row):.1f}x" if row.grows else ""
     return f"| {row.title} | {figure(times['ours'])} | {others} | {'; '.join(verdicts)} | {growth} |"
 
 
