@@ -22,7 +22,7 @@ from hypertool.lab.reference import REFERENCE
 from hypertool.lab.report.chart import chart
 from hypertool.lab.report.page import page
 from hypertool.lab.report.summary import Report
-from hypertool.lab.results import InUse, Ledger, Result
+from hypertool.lab.results import InUse, Ledger, Result, digests_of
 from hypertool.lab.spread import Job, spread
 from hypertool.lab.stage import Stage, Suite
 from hypertool.lab.tasks import Task, digest_of
@@ -67,14 +67,12 @@ class Bench:
 
     def _open_ledger(self) -> Ledger[Result]:
         options, config = self._options, self._config
-        servers = {name: each.model_dump(include={"command", "args", "url"}) for name, each in config.servers.items()}
         setup = {
             "model": options.model,
-            "base URL": options.base_url and digest_of(options.base_url),  # It may hold a key.
             "protocol": options.protocol,
             "turn cap": options.max_turns,
             "tokenizer": options.tokenizer,
-            "config": digest_of([servers, config.settings.model_dump(exclude_defaults=True)]),
+            **digests_of(config, options.base_url),
         }
         if options.out:
             return Ledger(options.out / RESULTS, setup, Result)

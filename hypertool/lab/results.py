@@ -8,7 +8,9 @@ from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 
+from hypertool.config.model import Config
 from hypertool.errors import ConfigError
+from hypertool.lab.tasks import digest_of
 
 VERSION = 1
 Entry = TypeVar("Entry")
@@ -35,6 +37,15 @@ class Result(msgspec.Struct, frozen=True):
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+
+def digests_of(config: Config, base_url: str | None) -> dict[str, str | None]:
+    """For a ledger's setup. Only digests, since both may hold a key."""
+    servers = {name: each.model_dump(include={"command", "args", "url"}) for name, each in config.servers.items()}
+    return {
+        "base URL": base_url and digest_of(base_url),
+        "config": digest_of([servers, config.settings.model_dump(exclude_defaults=True)]),
+    }
 
 
 class InUse(ConfigError):

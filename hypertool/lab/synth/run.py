@@ -10,7 +10,7 @@ from typing import Any
 
 from hypertool.config.model import Config
 from hypertool.errors import ConfigError
-from hypertool.lab.results import Ledger
+from hypertool.lab.results import Ledger, digests_of
 from hypertool.lab.spread import Job, spread
 from hypertool.lab.stage import Stage, Suite
 from hypertool.lab.suites import BUNDLED, find_suite, for_bundled_suite
@@ -21,7 +21,7 @@ from hypertool.lab.synth.propose import propose, proposed_task, read_only
 from hypertool.lab.synth.recorded import recorded_runs
 from hypertool.lab.synth.rollout import Rollout
 from hypertool.lab.synth.verdict import Verdict, plain
-from hypertool.lab.tasks import Task, digest_of, read_tasks
+from hypertool.lab.tasks import Task, read_tasks
 from hypertool.traces.file import is_trace
 
 COMPOSE, PROPOSE = "compose", "propose"
@@ -91,15 +91,13 @@ class Synth(ExitStack):
         log = beside(out, "log.jsonl")
         if out.exists() and not (out.is_file() and (log.exists() or not out.stat().st_size)):
             raise ConfigError(f"{out} exists, and has no {log.name} to go on from. Give --out another name.")
-        servers = {name: each.model_dump(include={"command", "args", "url"}) for name, each in config.servers.items()}
         setup = {
             "command": "synth",
             "model": rollout.model,
             "judge": rollout.judge,
-            "base URL": rollout.base_url and digest_of(rollout.base_url),  # It may hold a key.
             "protocol": rollout.protocol,
             "--steps": rollout.with_steps,
-            "config": digest_of([servers, config.settings.model_dump(exclude_defaults=True)]),
+            **digests_of(config, rollout.base_url),
         }
         self.ledger = self.enter_context(Ledger(log, setup, Verdict))
         if self._source == PROPOSE:
