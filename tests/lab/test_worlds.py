@@ -98,9 +98,8 @@ def test_solutions_give_the_answers_that_sql_does(tests, run_bench):
 def test_a_first_page_alone_or_a_write_fails(training, solve_all, says):
     def is_paged(task):
         listing = task.world.tool("list", task.world.main.noun)
-        return listing.paging == "page" and task.solution == [
-            f"rows = all_pages({listing.python_name})\nresult = len(rows)"
-        ]
+        code = [line for block in task.solution for line in block.splitlines() if not line.startswith("#")]
+        return listing.paging == "page" and code == [f"rows = all_pages({listing.python_name})", "result = len(rows)"]
 
     paged = next(task for task in training_tasks() if is_paged(task) and task.answer > 5)
     listing = paged.world.tool("list", paged.world.main.noun)
@@ -129,6 +128,8 @@ def test_synth_keeps_a_planted_mistake_with_its_real_error_and_no_loss(tmp_path,
         assert system["content"].startswith("Use the tools from Python.\nServers: ")
         assert question["content"] == task.question and answer["content"].startswith("<answer>")
         assert [each["content"] for each in turns[::2]] == [f"```python\n{code}\n```" for code in task.solution]
+        signatures = re.findall(r"^# (\w+\.\w+\(.*\))$", task.solution[0], re.MULTILINE)
+        assert all(f"\n{each}" in system["content"] for each in signatures)
         failed = [each["content"].startswith("Error:\n") for each in turns[1::2]]
         assert failed == [each.get("weight") == 0 for each in turns[::2]]
         assert failed == [task.is_mistaken] + [False] * (len(failed) - 1)

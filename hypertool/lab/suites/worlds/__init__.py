@@ -15,7 +15,7 @@ from random import Random
 
 from hypertool.config.model import Config
 from hypertool.lab.environment import Environment, Episode, Fault, without_servers
-from hypertool.lab.suites.worlds.code import lines_of, literal
+from hypertool.lab.suites.worlds.code import commented, lines_of, literal
 from hypertool.lab.suites.worlds.draw import Draw, Redraw, draw_operators, twins_of
 from hypertool.lab.suites.worlds.mistakes import spoiled
 from hypertool.lab.suites.worlds.names import Names
@@ -114,7 +114,9 @@ def _tasks(name: str, family: str, depth: int, *, held_out: bool, for_tests: boo
     with closing(Oracle(world)) as oracle:
         twins = list(twins_of(program, oracle)) if not for_tests and random.random() < _WITH_TWIN else []
         for suffix, each in zip(("", "-twin"), [program, *random.sample(twins, len(twins))], strict=False):
-            lines = lines_of(each, world)
+            question, clauses = question_of(each, world, wording)
+            code = lines_of(each, world)
+            lines = commented(code, clauses, each, world)
             blocks = ["\n".join(lines)]
             is_mistaken = False
             if look:
@@ -122,11 +124,12 @@ def _tasks(name: str, family: str, depth: int, *, held_out: bool, for_tests: boo
             elif not world.tool("list", world.main.noun).declares_shape:
                 blocks = [f"{lines[0]}\nresult = rows[0]", "\n".join(lines[1:])]
             elif is_mistaken := not for_tests and random.random() < _MISTAKEN:
-                blocks.insert(0, spoiled(lines, each, world, random))
+                mistaken = commented(spoiled(code, each, world, random), clauses, each, world)
+                blocks.insert(0, "\n".join(filter(None, mistaken)))
             yield MadeUpTask(
                 id=name + suffix,
                 family=family,
-                question=question_of(each, world, wording),
+                question=question,
                 answer=oracle.answer(each),
                 match=Match(tolerance=_ROUNDING * (each.reduce.how == "mean"), any_order=True),
                 solution=blocks,

@@ -1,7 +1,8 @@
 """Writes a program as Python, with one line for each clause of its question.
 
 Every line reads `rows` and sets it again, so lines fit together in any order. That lets a small model learn each
-operator once, and not each combination of them.
+operator once, and not each combination of them. For the same reason each line comes after its clause, as a comment.
+Without those, a small model picks the operator that usually follows the last one, whatever the question says.
 """
 
 import json
@@ -33,6 +34,22 @@ def lines_of(program: Program, world: World) -> list[str]:
         else:
             lines.append(f"rows = {_step(step, world)}")
     return [*lines, f"result = {_reduction(program.reduce)}"]
+
+
+def commented(lines: list[str], clauses: list[str], program: Program, world: World) -> list[str]:
+    """Puts each clause above its line. An empty line stays empty."""
+    comments = [f"# {clause}\n" for clause in clauses] or [""] * len(lines)
+    if not program.fetch.keys:  # A model that has just copied the parameters can tell whether the tool pages.
+        comments[0] += f"# {_listing_signature(world)}\n"
+    return [line and comment + line for comment, line in zip(comments, lines, strict=True)]
+
+
+def _listing_signature(world: World) -> str:
+    main = world.main
+    tool = world.tool("list", main.noun)
+    paging = {"none": [], "page": ["page=1"], "offset": ["offset=0", f"limit={tool.page_size}"], "cursor": ["cursor?"]}
+    parameters = [main.scope.name] if main.scope else [f"{each.name}?" for each in tool.filters]
+    return f"{tool.python_name}({', '.join(parameters + paging[tool.paging])})"
 
 
 def literal(value: Any) -> str:

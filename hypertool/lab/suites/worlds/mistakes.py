@@ -7,8 +7,8 @@ from hypertool.lab.suites.worlds.program import LookUp, Program, fields_read_by
 from hypertool.lab.suites.worlds.world import World
 
 
-def spoiled(lines: list[str], program: Program, world: World, random: Random) -> str:
-    """Returns a block that is sure to fail. `lines` are the program's own."""
+def spoiled(lines: list[str], program: Program, world: World, random: Random) -> list[str]:
+    """Returns lines that are sure to fail. `lines` are the program's own, and one that is left out becomes empty."""
     code = "\n".join(lines)
     main = world.main
     tool = world.tool("get" if program.fetch.keys else "list", main.noun)
@@ -24,10 +24,14 @@ def spoiled(lines: list[str], program: Program, world: World, random: Random) ->
         if tool.paging != "none":
             arguments = lines[0].partition(tool.python_name)[2].removeprefix(", ")
             ways.append("\n".join([f"rows = {tool.python_name}({arguments}", *lines[1:]]))
+    if tool.action == "list" and tool.paging == "none":
+        arguments = lines[0].partition(f"{tool.python_name}(")[2].removesuffix(")")
+        needless = f"rows = all_pages({', '.join(filter(None, [tool.python_name, arguments]))})"
+        ways += ["\n".join([needless, *lines[1:]])] * 2
     if program.fetch.where:
         name = program.fetch.where[0].name
         ways.append(code.replace(f"{name}=", f"{random.choice(('filter', 'where', f'{name}_name'))}=", 1))
     for place, step in enumerate(program.steps, 1):
         if isinstance(step, LookUp):
-            ways.append("\n".join(lines[:place] + lines[place + 1 :]))
-    return random.choice(ways)
+            ways.append("\n".join([*lines[:place], "", *lines[place + 1 :]]))
+    return random.choice(ways).split("\n")

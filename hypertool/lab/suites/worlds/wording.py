@@ -34,7 +34,8 @@ _OPERATORS = {"*": ("times", "multiplied by"), "+": ("plus",), "-": ("minus",)}
 _ROUNDED = ", to 2 decimals"
 
 
-def question_of(program: Program, world: World, seed: float) -> str:
+def question_of(program: Program, world: World, seed: float) -> tuple[str, list[str]]:
+    """Returns the question, and a sentence for each line of its solution. A question about one row needs none."""
     return _Wording(program, world, Random(seed)).question()
 
 
@@ -61,12 +62,13 @@ class _Wording:
         # In one sentence, a field that a step adds is spelled out where it is read.
         self._aliases: dict[Field, str] = {}
 
-    def question(self) -> str:
+    def question(self) -> tuple[str, list[str]]:
         if self._program.is_about_one_row:
-            return self._about_one_row()
-        if self._fits_one_sentence() and self._random.random() < 0.55:
-            return self._one_sentence()
-        return self._step_by_step()
+            return self._about_one_row(), []
+        sentence = self._one_sentence() if self._fits_one_sentence() and self._random.random() < 0.55 else ""
+        self._aliases.clear()
+        clauses = self._step_by_step()
+        return sentence or " ".join(clauses), clauses
 
     def _any(self, *wordings: str) -> str:
         return self._random.choice(wordings)
@@ -134,10 +136,10 @@ class _Wording:
             f"For {row}, tell me the {words}.",
         )
 
-    def _step_by_step(self) -> str:
+    def _step_by_step(self) -> list[str]:
         every = "" if self._program.fetch.keys else self._any("the ", "all ", "all the ")
         opening = f"{self._any('Take', 'Get', 'Start with', 'Fetch', 'Look at')} {every}{self._fetched()}."
-        return " ".join([opening, *map(self._instruction, self._program.steps), self._closing(self._program.reduce)])
+        return [opening, *map(self._instruction, self._program.steps), self._closing(self._program.reduce)]
 
     def _instruction(self, step: Step) -> str:
         words = self._words(step.field)
