@@ -47,7 +47,7 @@ ARMS = {
 }
 SETS = (*worlds.FAMILIES, "compose")
 RECIPE = Recipe(batch=2, learning_rate=1e-3)  # There are few examples, so the batch is small and the rate high.
-MAX_REPLY = 350  # Tokens.
+MAX_REPLY = 450  # Tokens.
 SHORTEST_EXAMPLE = 200  # An average example has more tokens than this, so the data always fills the budget.
 # Otherwise glibc gives each large tensor's pages back, and faulting them in again takes a quarter of the time.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**33)}
