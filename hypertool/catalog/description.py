@@ -62,7 +62,8 @@ class Description:
         self._is_complete = all(self._shown.get(tool) == Form.SUMMARY for tool in catalog.tools)
         said = {name: words for name, source in catalog.servers.items() if (words := catalog.instructions_of(source))}
         section = instructions.section(said, budget - len(start) - len(listing))
-        if self._is_complete:  # Longer summaries get only the room that the servers' instructions leave.
+        if self._is_complete and self._tools.has_long_summaries():
+            # They get only the room that the servers' instructions leave.
             listing, self._shown = self._tools.fit(budget - len(start) - len(section), fullest=Form.LONG_SUMMARY)
         self._unsaid = {} if section == instructions.section(said, WHOLE_BUDGET) else said
         self.text = start + listing + section

@@ -83,6 +83,9 @@ class ToolList:
             forms = with_first(bisect_left(range(len(ranked)), True, key=lambda at: not fits(with_first(at + 1))))
         return (self._text(forms, shown), forms) if fits(forms) else ("", {})
 
+    def has_long_summaries(self) -> bool:
+        return any(len(tool.info.description) > _SUMMARY_LENGTHS[Form.SUMMARY] for tool in self._catalog.tools)
+
     def _text(self, forms: Forms, shown: Forms | None) -> str:
         listed = [tool for tool in self._catalog.tools if tool in forms] if forms else []
         if shown is not None:
