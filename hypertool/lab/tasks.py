@@ -177,6 +177,11 @@ def _task(data: Any, place: str) -> Task:
     return validated(_Line, data, place)
 
 
+def asking_only_the_answer(question: str) -> str:
+    """Asks for a bare answer, because the scorer can't tell a name inside a sentence from a hedge."""
+    return " ".join([*question.split(), "Give only the answer."])
+
+
 def changes_between(before: State, after: State) -> State:
     return {key: after.get(key) for key in sorted(before.keys() | after.keys()) if before.get(key) != after.get(key)}
 

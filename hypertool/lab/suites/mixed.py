@@ -12,6 +12,7 @@ from random import Random
 from hypertool.lab.suites.compose import fixed_tasks
 from hypertool.lab.suites.compose.family import NAME
 from hypertool.lab.suites.world import WorldTask
+from hypertool.lab.tasks import asking_only_the_answer
 
 _PER_KIND = 35
 _CAPITALS = {"Japan": "Tokyo", "Kenya": "Nairobi", "Peru": "Lima", "Norway": "Oslo", "Egypt": "Cairo"}
@@ -28,9 +29,7 @@ class DirectTask(WorldTask):
 
 def mixed_tasks() -> list[WorldTask]:
     direct = [
-        DirectTask(
-            id=f"direct-{number}", family="direct", question=f"{text} Give only the answer.", answer=it, match=NAME
-        )
+        DirectTask(id=f"direct-{number}", family="direct", question=asking_only_the_answer(text), answer=it, match=NAME)
         for number, (text, it) in enumerate(islice(_direct_questions(), _PER_KIND), 1)
     ]
     composed = fixed_tasks()

@@ -12,7 +12,7 @@ from random import Random
 from textwrap import dedent
 from typing import Any, TypeVar
 
-from hypertool.lab.tasks import Match
+from hypertool.lab.tasks import Match, asking_only_the_answer
 from hypertool_servers.world import Row, World
 
 Item = TypeVar("Item")
@@ -41,8 +41,7 @@ class Draft:
     """
 
     def __init__(self, question: str, answer: Any, *blocks: str, match: Match = NAME) -> None:
-        # The scorer can't tell a name inside a sentence from a hedge, so the model is told to give it bare.
-        self.question = " ".join([*question.split(), "Give only the answer."])
+        self.question = asking_only_the_answer(question)
         self.answer = answer
         self.match = match
         self.blocks = [_EVERY * ("every(" in block) + dedent(block).strip() for block in blocks]

@@ -12,7 +12,7 @@ from textwrap import dedent
 from typing import Any, TypeVar
 
 from hypertool.lab.suites.hard.service import Service
-from hypertool.lab.tasks import Match, State, SuiteTask
+from hypertool.lab.tasks import Match, State, SuiteTask, asking_only_the_answer
 
 AnyService = TypeVar("AnyService", bound=Service)
 TASKS_PER_FAMILY = 5
@@ -60,7 +60,7 @@ class Family:
         tasks: dict[str, HardTask] = {}
         for seed in range(_MAX_DRAWS):
             draft = self.make(self.service(seed), Random(f"{self.name} {seed}"))
-            question = " ".join([*draft.question.split(), "Give only the answer."])
+            question = asking_only_the_answer(draft.question)
             if question not in tasks:
                 tasks[question] = HardTask(
                     id=f"{self.make.__name__}-{len(tasks) + 1}",
