@@ -46,9 +46,8 @@ def simulate(requests: Sequence[SizedRequest]) -> SimulatedCache:
                 prefixes.append(alike[0].definitions)
             else:
                 definitions += each.definitions
-        found = min(
-            max(prefixes, default=0), each.tokens
-        )  # An endpoint's counts can shrink, as when it drops thinking.
+        # An endpoint's counts can shrink, as when it drops thinking.
+        found = min(max(prefixes, default=0), each.tokens)
         read += found
         written += each.tokens - found
         cached.append(each)

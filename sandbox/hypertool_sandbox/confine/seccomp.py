@@ -59,9 +59,8 @@ _MADVISE = (28, 233)
 _FCNTL = (72, 25)
 _OPEN = (2, None)
 _OPENAT = (257, 56)
-_OPEN_FOR_CHANGE = (
-    0o3 | 0o100 | 0o1000 | 0o2000 | 0o10000000 | 0o20000000
-)  # Write, create, truncate, append, path, temp.
+# These are the flags for write, create, truncate, append, path and temporary file.
+_OPEN_FOR_CHANGE = 0o3 | 0o100 | 0o1000 | 0o2000 | 0o10000000 | 0o20000000
 _ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 
 _LOAD = 0x20
