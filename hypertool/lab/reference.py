@@ -20,7 +20,7 @@ from hypertool.engine.state import SessionState
 from hypertool.errors import NotSent
 from hypertool.lab.environment import Episode
 from hypertool.lab.tasks import Task
-from hypertool.lab.unfold import RecordedCall, unfold
+from hypertool.lab.unfold import RecordedCall, unfold, without_repeats
 from hypertool.models.base import EXECUTE, Message, Model, Progress, Reply, Request, ToolCall
 from hypertool.models.prompts import PROMPTS
 from hypertool.outcome import Call, Outcome
@@ -149,7 +149,7 @@ async def record_solution(task: Task, session: SessionState) -> Recording:
             results = {id(each.call): each.result for each in episode.calls}
             sent = [call for call in episode.started if call.tool in writes and call.status != "reused"]
             calls_by_block.append([RecordedCall(call, results.get(id(call)), writes[call.tool]) for call in sent])
-        recording.blocks.append(calls_by_block)
+        recording.blocks.append(without_repeats(calls_by_block))
         recording.last_outcomes.append(outcome)
     return recording
 

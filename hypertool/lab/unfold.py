@@ -10,11 +10,12 @@ saving from blocks is not overstated.
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from hypertool.calls.record import call_key
 from hypertool.outcome import Call
 from hypertool.sources.base import Result
 
@@ -37,6 +38,25 @@ class _PlacedCall:
     recorded: RecordedCall
     turn: int
     text: str  # This holds every value in its result, one a line.
+
+
+def without_repeats(blocks: Iterable[Sequence[RecordedCall]]) -> list[list[RecordedCall]]:
+    """Leaves out each read that gave the same result before, with no write since.
+
+    A block may look up one customer for each of many orders. A step-wise agent would use the result that it has.
+    """
+    seen: dict[bytes, Result | None] = {}
+
+    def is_new(recorded: RecordedCall) -> bool:
+        if recorded.writes:
+            seen.clear()
+            return True
+        key = call_key(recorded.call.tool, recorded.call.arguments)
+        is_repeat = recorded.call.status == "ok" and key in seen and seen[key] == recorded.result
+        seen[key] = recorded.result
+        return not is_repeat
+
+    return [list(filter(is_new, calls)) for calls in blocks]
 
 
 def unfold(calls: Sequence[RecordedCall], known: str) -> list[list[Call]]:
