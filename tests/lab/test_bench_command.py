@@ -68,6 +68,13 @@ def test_unfolding_does_not_write_twice_to_a_users_server(task_file, config, run
     assert (result.passed, result.visible_calls, (tmp_path / "notes").read_text()) == (True, 2, "a\n")
 
 
+def test_unfolding_repeats_a_read_only_after_a_write(task_file, config, run_bench):
+    code = "before = [notes.read() for _ in range(3)]\nnotes.add('a')\nresult = notes.read()"
+    suite = find_suite(str(task_file(task("w", ["a"], code))), on_bundled_servers=False)
+    (result,) = run_bench(suite, config, modes=["steps"]).results
+    assert (result.passed, result.visible_calls) == (True, 3)
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_killed_run_resumes(task_file, config, tmp_path, home, how):
     gate = tmp_path / "gate"

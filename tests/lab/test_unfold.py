@@ -1,6 +1,6 @@
 import pytest
 
-from hypertool.lab.unfold import RecordedCall, unfold
+from hypertool.lab.unfold import RecordedCall, unfold, without_repeats
 from hypertool.outcome import Call
 
 
@@ -29,3 +29,18 @@ def made(tool, gives=None, *, status="ok", **arguments):
 )
 def test_calls_share_a_turn_unless_one_needs_another(calls, known, turns):
     assert " | ".join(" ".join(call.tool for call in turn) for turn in unfold(calls, known)) == turns
+
+
+@pytest.mark.parametrize(
+    ("blocks", "kept"),
+    [
+        ([[made("a", 1, id="x"), made("b", 1, id="x"), made("a", 1, id="y"), made("a", 1, id="x")]], "a b a"),
+        ([[made("a", 1), made("b")], [made("a", 1)], [made("c")]], "a b |  | c"),
+        ([[made("a", "queued"), made("a", "done"), made("a", "done")]], "a a"),
+        ([[made("a", 1), made("write"), made("a", 1), made("a", 1)]], "a write a"),
+        ([[made("write"), made("write")]], "write write"),
+        ([[made("a", status="error"), made("a", status="error")]], "a a"),
+    ],
+)
+def test_a_read_is_made_again_only_if_it_could_tell_something_new(blocks, kept):
+    assert " | ".join(" ".join(each.call.tool for each in calls) for calls in without_repeats(blocks)) == kept

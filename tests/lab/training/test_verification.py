@@ -75,6 +75,14 @@ def test_a_mended_block_replaces_the_failed_one_and_no_write_is_made_twice(desk)
     assert [message["content"] for message in steps["messages"][2:]] == [f"```json\n{call}\n```", *said[2:]]
 
 
+def test_the_step_wise_copy_makes_a_repeated_read_once(desk):
+    thrice = task(9, "result = sum(len(notes.read()) for _ in range(3))")
+    assert desk.synth(desk.tasks({"a": thrice}), steps=True)["kept"] == 1
+    (steps,) = desk.lines("steps.jsonl")
+    replies = [message["content"] for message in steps["messages"] if message["role"] == "assistant"]
+    assert replies == ['```json\n{"tool": "notes.read", "arguments": {}}\n```', "<answer>9</answer>"]
+
+
 def test_a_fix_that_hides_a_failed_blocks_write_is_rejected(desk):
     mended = task(5, "notes.add(text='pink')\n1 / 0", "result = notes.add(text='grey')")
     assert desk.synth(desk.tasks({"a": mended}))["reasons"] == {"a": "failed_replay"}
