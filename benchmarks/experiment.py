@@ -95,7 +95,7 @@ def run_arm(options: argparse.Namespace, name: str) -> Outcome:
     model_named(f"local:{model}").most_output = MAX_REPLY  # Local models are cached, so each bench gets this copy.
     scoring = BenchOptions(f"local:{model}", [arm.mode], max_turns=arm.max_turns, sample=options.sample, jobs=1)
     results = {}
-    for each in SETS:
+    for each in options.sets:
         bench = Bench(test_set(each), Config(), replace(scoring, out=folder / f"{name}-{each}"))
         with bench.log:
             report = asyncio.run(bench.run(lambda result: print(name, result.id, result.cause or "passed", flush=True)))
@@ -109,8 +109,8 @@ def cell(results: list[Result]) -> str:
     return f"{passed} of {len(results)} ({low:.0%} to {high:.0%})"
 
 
-def show(outcomes: dict[str, Outcome]) -> None:
-    columns = ["arm", "examples", "tokens", "with loss", *SETS]
+def show(outcomes: dict[str, Outcome], sets: list[str]) -> None:
+    columns = ["arm", "examples", "tokens", "with loss", *sets]
     print("\n| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
     for name, (record, results) in outcomes.items():
         sizes = [f"{record.get(key, 0):,}" for key in ("examples", "tokens", "tokens_with_loss")]
@@ -128,6 +128,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=360_000, help="to train on, in each tuned arm")
     parser.add_argument("--sample", type=int, default=100, help="tasks from each test set")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     options = parser.parse_args()
     os.environ.update(KEEP_MEMORY, HF_HUB_DISABLE_TELEMETRY="1")
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
@@ -142,7 +143,7 @@ def main() -> None:
     slowest_first = sorted(options.arms, key=lambda name: ARMS[name].data is None)
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         outcomes = dict(zip(slowest_first, pool.map(partial(run_arm, options), slowest_first), strict=True))
-    show({name: outcomes[name] for name in options.arms})
+    show({name: outcomes[name] for name in options.arms}, options.sets)
 
 
 if __name__ == "__main__":
