@@ -26,4 +26,6 @@ fi
 packages="$folder/python/Lib/site-packages"
 uv pip install --quiet --target "$packages" --python-version 3.12 --python-platform x86_64-pc-windows-msvc \
     --editable '.[test]'
-printf 'Z:\\src\\%s\n' . sandbox mcp_servers >"$(echo "$packages"/*hypertool*.pth)"  # Where wine will see the checkout.
+paths=$(echo "$packages"/*hypertool*.pth)
+rm "$paths"  # It may be a hard link that uv's cache and every other environment share.
+printf 'Z:\\src\\%s\n' . sandbox mcp_servers >"$paths"  # Where wine will see the checkout.
