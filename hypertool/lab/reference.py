@@ -149,7 +149,7 @@ async def record_solution(task: Task, session: SessionState) -> Recording:
             results = {id(each.call): each.result for each in episode.calls}
             sent = [call for call in episode.started if call.tool in writes and call.status != "reused"]
             calls_by_block.append([RecordedCall(call, results.get(id(call)), writes[call.tool]) for call in sent])
-        recording.blocks.append(without_repeats(calls_by_block))
+        recording.blocks.append(calls_by_block if task.keeps_repeated_reads else without_repeats(calls_by_block))
         recording.last_outcomes.append(outcome)
     return recording
 

@@ -60,6 +60,11 @@ class Task(BaseModel):
         return None
 
     @property
+    def keeps_repeated_reads(self) -> bool:
+        """Says whether the step-wise reference repeats a read wherever the solution does."""
+        return False
+
+    @property
     def final_reply(self) -> str | None:
         """What the reference answers, where that is not the last block's value."""
         return None

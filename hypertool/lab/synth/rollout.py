@@ -179,8 +179,8 @@ class Rollout:
             env.exit_stack.push_async_callback(uncut.close)
             await uncut.open()
             self._step_envs[env] = uncut
-        calls = without_repeats(_recorded_calls(episode, write_tools, block.outcome.calls) for block in kept)
-        recording = reference.Recording([calls], [None])
+        calls = [_recorded_calls(episode, write_tools, block.outcome.calls) for block in kept]
+        recording = reference.Recording([calls if task.keeps_repeated_reads else without_repeats(calls)], [None])
         solved = task.model_copy(update={"solution": [block.code for block in kept]})
         async with self._step_envs[env].session(reference.playback_sources(env.sources, recording)) as session:
             *script, _ = reference.as_steps(solved, session, recording)

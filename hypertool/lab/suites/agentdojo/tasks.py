@@ -25,6 +25,11 @@ class AgentDojoTask(Task):
         return self.system_message
 
     @property
+    def keeps_repeated_reads(self) -> bool:
+        """The gold calls are AgentDojo's own list of steps, so they are played as written."""
+        return True
+
+    @property
     def final_reply(self) -> str:
         return self.gold_output
 
