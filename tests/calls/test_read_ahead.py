@@ -18,6 +18,12 @@ def pages(p):
         r = page(p); found += r['items']; p = r['next']
     return found
 """
+LATE = """\
+async def late(i, turns):
+    for _ in range(turns):
+        await asyncio.gather(0)
+    return get(i)
+"""
 
 
 class Patient(Store):
@@ -113,6 +119,19 @@ def test_overlaps(run, code):
     assert outcome.ok, outcome.text
     assert most_out > 1
     assert {call.status for call in outcome.calls} == {"ok"}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "parallel(lambda i: store.get(i), range(10, 24))",
+        LATE + "task = asyncio.create_task(late(10, 0))\nawait late(11, 3), await task",
+    ],
+)
+def test_a_task_takes_a_read_that_was_sent_ahead_for_it(run, code):
+    """A scout's tasks end in another order than the block's, so it may take a concurrent call for a lone one."""
+    outcome, most_out = run("page(1)\n" + code)
+    assert (outcome.error, most_out > 1, unused(outcome)) == (None, True, 0)
 
 
 def test_the_scout_has_the_variables_and_functions_of_earlier_blocks(run):

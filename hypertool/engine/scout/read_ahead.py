@@ -73,7 +73,8 @@ class ReadAhead:
             self.drop()
         if not request.is_alone or is_writing or _is_barrier(tool) or self._path.attempt.rehearsal:
             self._waits_for = None
-            return None
+            # A scout's tasks end in another order than the block's, so it may have taken this call for a lone one.
+            return self._take(self._block.trail.place(request.id)) if self._sent else None
         now = time.perf_counter()
         self._waits_for = request.id, now
         if not self._is_slow and not self._timer:
@@ -81,16 +82,19 @@ class ReadAhead:
         if not self._task:
             return None
         place = self._block.trail.place(request.id)
-        if now - self._answered_at.pop(place, now) > _MAX_AGE:
-            self.drop()
-            self._waits_for = request.id, now
-        record = self._sent.pop(place, None)
+        record = self._take(place)
         self._was_sent_ahead = bool(record)
         if not record:
             self._is_whole = self._is_whole and any(each.place == place for each in self._coming)
             self._has_news.set()
         asyncio.get_running_loop().call_soon(self._send_more)  # The block's own call goes first.
         return record
+
+    def _take(self, place: Place) -> CallRecord | None:
+        now = time.perf_counter()
+        if now - self._answered_at.pop(place, now) > _MAX_AGE:
+            self._drop_answers()
+        return self._sent.pop(place, None)
 
     def on_answer(self, id: int, error: Failure | None) -> None:
         if error and error.type == "ToolTimeout":
