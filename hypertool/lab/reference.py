@@ -133,6 +133,11 @@ class Recording:
     blocks: list[list[list[RecordedCall]]]  # This is indexed by question, then by block.
     last_outcomes: list[Outcome | None]  # Each question has the outcome of its last block, if it has one.
 
+    def add(self, task: Task, calls_by_block: list[list[RecordedCall]], last_outcome: Outcome | None = None) -> None:
+        """Adds the calls for one of the task's questions, as a step-wise agent would make them."""
+        self.blocks.append(calls_by_block if task.keeps_repeated_reads else without_repeats(calls_by_block))
+        self.last_outcomes.append(last_outcome)
+
 
 async def record_solution(task: Task, session: SessionState) -> Recording:
     """Runs the task's solution in the session, and records the calls that each block really made."""
@@ -149,8 +154,7 @@ async def record_solution(task: Task, session: SessionState) -> Recording:
             results = {id(each.call): each.result for each in episode.calls}
             sent = [call for call in episode.started if call.tool in writes and call.status != "reused"]
             calls_by_block.append([RecordedCall(call, results.get(id(call)), writes[call.tool]) for call in sent])
-        recording.blocks.append(calls_by_block if task.keeps_repeated_reads else without_repeats(calls_by_block))
-        recording.last_outcomes.append(outcome)
+        recording.add(task, calls_by_block, outcome)
     return recording
 
 

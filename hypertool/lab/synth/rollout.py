@@ -35,7 +35,7 @@ from hypertool.lab.synth.repair import KeptBlock, repaired
 from hypertool.lab.synth.roles import by_role
 from hypertool.lab.synth.verdict import Chat, Rejected, Verdict, normalized
 from hypertool.lab.tasks import Task, digest_of
-from hypertool.lab.unfold import RecordedCall, without_repeats
+from hypertool.lab.unfold import RecordedCall
 from hypertool.models import model_named, text_protocol
 from hypertool.models.base import Message, Model, Protocol, Request
 from hypertool.outcome import Call
@@ -179,8 +179,8 @@ class Rollout:
             env.exit_stack.push_async_callback(uncut.close)
             await uncut.open()
             self._step_envs[env] = uncut
-        calls = [_recorded_calls(episode, write_tools, block.outcome.calls) for block in kept]
-        recording = reference.Recording([calls if task.keeps_repeated_reads else without_repeats(calls)], [None])
+        recording = reference.Recording([], [])
+        recording.add(task, [_recorded_calls(episode, write_tools, block.outcome.calls) for block in kept])
         solved = task.model_copy(update={"solution": [block.code for block in kept]})
         async with self._step_envs[env].session(reference.playback_sources(env.sources, recording)) as session:
             *script, _ = reference.as_steps(solved, session, recording)
