@@ -2,8 +2,9 @@
 
     python benchmarks/experiment.py FOLDER
 
-Both tuned arms learn from the same made-up worlds, in the same order, up to the same number of tokens. All three arms
-are then tested on the three families of `worlds` and on `compose`, none of which training saw.
+Both tuned arms learn from the same made-up worlds, in the same order, up to the same number of tokens. A fourth arm
+goes on from the one tuned on blocks, with half as many tokens of questions in everyday words. All are then tested on
+the three families of `worlds` and on `compose`, none of which training saw.
 
 It needs the `train` extra. Every stage keeps its work in FOLDER, so the same command goes on after a kill.
 """
@@ -38,12 +39,14 @@ class Arm:
     mode: Mode
     max_turns: int
     data: str | None = None
+    after: str | None = None  # Training goes on from this arm's model.
 
 
 ARMS = {
     "untuned": Arm("blocks", 4),
     "steps": Arm("steps", 8, "data.steps.jsonl"),  # Each page and each level of look-ups takes a turn.
     "blocks": Arm("blocks", 4, "data.jsonl"),
+    "everyday": Arm("blocks", 4, "everyday.jsonl", after="blocks"),
 }
 SETS = (*worlds.FAMILIES, "compose")
 RECIPE = Recipe(batch=2, learning_rate=1e-3)  # There are few examples, so the batch is small and the rate high.
@@ -55,11 +58,10 @@ KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": s
 Outcome = tuple[dict[str, Any], dict[str, list[Result]]]  # An arm's training record, and its results by set.
 
 
-def make_data(folder: Path, tokens: int) -> None:
-    if not (folder / "data.card.md").exists():  # It is written last.
-        options = ["--model", "reference", "--steps", "--count", str(tokens // SHORTEST_EXAMPLE)]
-        command = [sys.executable, "-m", "hypertool", "synth", "worlds", *options, "--out", str(folder / "data.jsonl")]
-        subprocess.run(command, check=True)
+def make_data(out: Path, tokens: int, *arguments: str) -> None:
+    if not out.with_suffix(".card.md").exists():  # It is written last.
+        options = ["--model", "reference", "--count", str(tokens // SHORTEST_EXAMPLE), "--out", str(out)]
+        subprocess.run([sys.executable, "-m", "hypertool", "synth", *arguments, *options], check=True)
 
 
 def within_budget(source: Path, target: Path, base: str, budget: int) -> None:
@@ -82,16 +84,22 @@ def test_set(name: str) -> Suite:
     return suite if name == "compose" else replace(suite, tasks=[each for each in suite.tasks if each.family == name])
 
 
+def trained(options: argparse.Namespace, name: str) -> tuple[str, dict[str, Any]]:
+    """Returns the arm's model and its training record. A model that is finished is not trained again."""
+    arm = ARMS[name]
+    if not arm.data:
+        return options.base, {}
+    base = trained(options, arm.after)[0] if arm.after else options.base
+    model = options.folder / f"{name}-model"
+    data = options.folder / f"{name}-train.jsonl"
+    within_budget(options.folder / arm.data, data, base, options.tokens // 2 if arm.after else options.tokens)
+    return str(model), train([data], base, model, RECIPE)
+
+
 def run_arm(options: argparse.Namespace, name: str) -> Outcome:
     arm = ARMS[name]
     folder = options.folder
-    model = options.base
-    record: dict[str, Any] = {}
-    if arm.data:
-        model = folder / f"{name}-model"
-        data = folder / f"{name}-train.jsonl"
-        within_budget(folder / arm.data, data, options.base, options.tokens)
-        record = train([data], options.base, model, RECIPE)
+    model, record = trained(options, name)
     model_named(f"local:{model}").most_output = MAX_REPLY  # Local models are cached, so each bench gets this copy.
     scoring = BenchOptions(f"local:{model}", [arm.mode], max_turns=arm.max_turns, sample=options.sample, jobs=1)
     results = {}
@@ -125,7 +133,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--base", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--tokens", type=int, default=360_000, help="to train on, in each tuned arm")
+    parser.add_argument("--tokens", type=int, default=360_000, help="to train on, in the first stage")
     parser.add_argument("--sample", type=int, default=100, help="tasks from each test set")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
@@ -139,10 +147,16 @@ def main() -> None:
         wanted = ["config.json", "*_config.json", "tokenizer.json", "model*"]
         options.base = snapshot_download(options.base, allow_patterns=wanted)
     options.folder.mkdir(parents=True, exist_ok=True)
-    make_data(options.folder, options.tokens)
-    slowest_first = sorted(options.arms, key=lambda name: ARMS[name].data is None)
+    make_data(options.folder / "data.jsonl", options.tokens, "worlds", "--steps")
+    make_data(options.folder / "everyday.jsonl", options.tokens // 2, "everyday")
+    outcomes = dict[str, Outcome]()
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        outcomes = dict(zip(slowest_first, pool.map(partial(run_arm, options), slowest_first), strict=True))
+        for stage in (
+            ("steps", "blocks"),
+            ("everyday", "untuned"),
+        ):  # `everyday` has to wait for the model of `blocks`.
+            names = [name for name in stage if name in options.arms]
+            outcomes |= zip(names, pool.map(partial(run_arm, options), names), strict=True)
     show({name: outcomes[name] for name in options.arms}, options.sets)
 
 

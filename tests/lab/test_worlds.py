@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 from collections import Counter
@@ -7,10 +8,12 @@ import pytest
 
 from hypertool.lab.environment import Suite
 from hypertool.lab.solve import Solver
-from hypertool.lab.suites.worlds import MadeUpEnvironment, fixed_tasks, training_tasks
+from hypertool.lab.suites.worlds import MadeUpEnvironment, everyday, fixed_tasks, training_tasks
 from hypertool.lab.suites.worlds.names import pools
 from hypertool.lab.synth.code import program_of
 from hypertool.lab.tasks import digest_of
+from hypertool_servers import build_servers
+from hypertool_servers.world import World
 from support.extras import cli
 
 pytestmark = pytest.mark.slow
@@ -34,6 +37,11 @@ def tests():
 @pytest.fixture(scope="module")
 def training():
     return list(islice(training_tasks(), 600))
+
+
+@pytest.fixture(scope="module")
+def everyday_tasks():
+    return list(islice(everyday.training_tasks(), 600))
 
 
 def operators(task):
@@ -68,6 +76,28 @@ def test_training_never_sees_a_test_name_a_held_out_pair_or_a_deep_program(tests
         has_held_out_pair = bool(HELD_OUT & set(pairwise(operators(task))))
         assert has_held_out_pair == (task.family == "held_out_pairs")
         assert (len(operators(task)) + 1 > 4) == (task.family == "deeper")
+
+
+def test_everyday_tasks_share_no_name_with_a_test_set(tests, everyday_tasks):
+    async def bundled_schemas():
+        servers = build_servers(World())
+        tools = [tool for server in servers.values() for tool in await server.list_tools()]
+        return json.dumps([list(servers), [[tool.input_schema, tool.output_schema] for tool in tools]])
+
+    taught = names(everyday_tasks)
+    bundled = set(re.findall(r'"(\w+)": \{', asyncio.run(bundled_schemas())))
+    assert {"ticker", "employees", "author"} <= bundled and len(taught) > 500
+    assert (taught & bundled, taught & names(tests)) == (set(), set())
+
+
+def test_everyday_questions_often_leave_out_the_field_and_the_argument(everyday_tasks):
+    one_row = [(task, re.search(r'result = row\["(\w+)"\]', task.solution[-1])) for task in everyday_tasks]
+    is_named = [found[1][:4].lower() in task.question.lower() for task, found in one_row if found]
+    assert len(is_named) > 300 and 0.25 < is_named.count(False) / len(is_named) < 0.6
+    passed = [(task, re.search(r'^rows = .*[( ](\w+)="(\w+)"', task.solution[-1], re.M)) for task in everyday_tasks]
+    arguments = [(task.question, *found.groups()) for task, found in passed if found]
+    assert len(arguments) > 100 and all(value in question for question, _, value in arguments)
+    assert not [question for question, name, value in arguments if f"{name} {value}" in question]
 
 
 def test_no_word_is_in_two_pools():
@@ -117,19 +147,21 @@ def test_a_first_page_alone_or_a_write_fails(training, solve_all, says):
     assert "extra write" in wrote.detail and fresh.cause is None
 
 
-def test_synth_keeps_a_planted_mistake_with_its_real_error_and_no_loss(tmp_path, training):
+@pytest.mark.parametrize(("source", "tasks"), [("worlds", training_tasks), ("everyday", everyday.training_tasks)])
+def test_synth_keeps_a_planted_mistake_with_its_real_error_and_no_loss(tmp_path, source, tasks):
     options = ["--model", "reference", "--count", 80, "--out", tmp_path / "data.jsonl", "--json"]
-    summary = json.loads(cli("synth", "worlds", *options).stdout)
+    summary = json.loads(cli("synth", source, *options).stdout)
     assert (summary["kept"], summary["dropped"]) == (80, {})
     lines = map(json.loads, (tmp_path / "data.jsonl").read_text().splitlines())
     mended = 0
-    for task, line in zip(training, lines, strict=False):
+    for task, line in zip(tasks(), lines, strict=False):
         system, question, *turns, answer = line["messages"]
         assert system["content"].startswith("Use the tools from Python.\nServers: ")
         assert question["content"] == task.question and answer["content"].startswith("<answer>")
         assert [each["content"] for each in turns[::2]] == [f"```python\n{code}\n```" for code in task.solution]
         signatures = re.findall(r"^# (\w+\.\w+\(.*\))$", task.solution[0], re.MULTILINE)
-        assert all(f"\n{each}" in system["content"] for each in signatures)
+        without_choices = re.sub(r'\?: ("\w+"(\|"\w+")*|[A-Z]\w+)', "?", system["content"])
+        assert all(f"\n{each}" in without_choices for each in signatures)
         failed = [each["content"].startswith("Error:\n") for each in turns[1::2]]
         assert failed == [each.get("weight") == 0 for each in turns[::2]]
         assert failed == [task.is_mistaken] + [False] * (len(failed) - 1)

@@ -19,13 +19,14 @@ from hypertool.cli.common import (
 )
 
 _TASKS = (
-    "A task file, a trace or a folder of them, worlds or compose (generated), or propose (the teacher writes them)."
+    "A task file, a trace or a folder of them; worlds, everyday or compose (generated); or propose (the teacher writes "
+    "them)."
 )
 _MODEL = "The teacher: openai:NAME, anthropic:NAME, local:DIR, or reference, which plays each task's solution."
 _OUT = "The JSON Lines file to write. A run goes on from the log beside it."
 _COUNT = "Trajectories to keep. By default all of a file's, 1,000 generated, 20 proposed."
 _EXCLUDE = "Test tasks, as a file or a suite's name, whose questions are left out."
-_PROTOCOL = "How the data holds calls: text (the default), short (with a short prompt; worlds' default) or tools."
+_PROTOCOL = "How the data holds calls: text, short (with a short prompt) or tools. Made-up worlds default to short."
 _ROLES = "Also write the data of a planner, a caller and a summarizer."
 
 
@@ -54,12 +55,12 @@ def synth(
     from hypertool.lab.report.terminal import progress
     from hypertool.lab.synth.export import as_text, beside
     from hypertool.lab.synth.rollout import Rollout
-    from hypertool.lab.synth.run import GENERATED, WORLDS, Synth, SynthOptions, traces_in
+    from hypertool.lab.synth.run import GENERATED, MADE_UP, Synth, SynthOptions, traces_in
 
     bundled = demo or tasks in GENERATED or bool(traces_in(tasks))
     chosen = chosen_config(config, bundled, isolation)
     rollout = Rollout(model, judge, base_url, protocol.value if protocol else None, steps, roles)
-    if tasks == WORLDS:
+    if tasks in MADE_UP:
         rollout.default_protocol = "short"
     options = SynthOptions(out.expanduser(), bundled or not config, count, exclude or (), allow_writes, jobs, scheduler)
     with Synth(tasks, rollout, chosen, options) as run:

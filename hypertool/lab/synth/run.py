@@ -24,6 +24,7 @@ from hypertool.lab.results import RunLog, digests_of
 from hypertool.lab.suites import BUNDLED, find_suite, for_bundled_suite, worlds
 from hypertool.lab.suites.compose import fixed_tasks, training_tasks
 from hypertool.lab.suites.world import WorldEnvironment
+from hypertool.lab.suites.worlds import everyday
 from hypertool.lab.synth.export import beside, export
 from hypertool.lab.synth.propose import propose, proposed_task, read_only
 from hypertool.lab.synth.recorded import recorded_runs
@@ -34,9 +35,15 @@ from hypertool.traces.file import is_trace
 
 COMPOSE = "compose"
 WORLDS = "worlds"
+EVERYDAY = "everyday"
 PROPOSE = "propose"
-GENERATED: dict[str, Callable[[], Iterator[Task]]] = {COMPOSE: training_tasks, WORLDS: worlds.training_tasks}
-_DEFAULT_COUNTS = {COMPOSE: 1000, WORLDS: 1000, PROPOSE: 20}
+MADE_UP = (WORLDS, EVERYDAY)  # Each of their tasks has its own servers.
+GENERATED: dict[str, Callable[[], Iterator[Task]]] = {
+    COMPOSE: training_tasks,
+    WORLDS: worlds.training_tasks,
+    EVERYDAY: everyday.training_tasks,
+}
+_DEFAULT_COUNTS = dict.fromkeys(GENERATED, 1000) | {PROPOSE: 20}
 _MAX_ROUND = 2000  # A round's tasks are generated before any runs, and the progress bar stands still meanwhile.
 _MAX_EMPTY_ROUNDS = 3
 _MIN_WASTED_TASKS = 20
@@ -74,7 +81,7 @@ class Synth(ExitStack):
         _ = rollout.teacher, rollout.judge_model  # A wrong name must fail before any work is done.
         self._recorded = {run.name: run for run in recorded_runs(traces_in(source))}
         servers = WorldEnvironment if options.on_bundled_servers else Environment
-        self._suite = Suite(source, self._listed_tasks(), worlds.MadeUpEnvironment if source == WORLDS else servers)
+        self._suite = Suite(source, self._listed_tasks(), worlds.MadeUpEnvironment if source in MADE_UP else servers)
         self._config = for_bundled_suite(config) if source in GENERATED else config
         if source == PROPOSE and not options.allow_writes:
             self._config = read_only(config)
@@ -223,6 +230,7 @@ class Synth(ExitStack):
         sources = {
             COMPOSE: "generated from compose's training families",
             WORLDS: "generated, each in a made-up world",
+            EVERYDAY: "generated, each in a made-up world and in everyday words",
             PROPOSE: f"model-written, by {rollout.model}",
         }
         servers = (
@@ -238,6 +246,6 @@ class Synth(ExitStack):
             "Tasks": sources.get(self._source, f"from {name}"),
             "Trajectories": f"model-written, by {rollout.model}" if rollout.teacher else from_solutions,
             "Judge": judge,
-            "Servers": "made up for each task" if self._source == WORLDS else servers,
+            "Servers": "made up for each task" if self._source in MADE_UP else servers,
             "Protocol": rollout.data_protocol,
         }

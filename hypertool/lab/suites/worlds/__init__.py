@@ -100,6 +100,10 @@ def training_tasks() -> Iterator[MadeUpTask]:
         yield from _tasks(f"world-{number}", f"depth_{depth}", depth, held_out=False, for_tests=False)
 
 
+def match_for(program: Program) -> Match:
+    return Match(tolerance=_ROUNDING * (program.reduce.how == "mean"), any_order=True)
+
+
 def _tasks(name: str, family: str, depth: int, *, held_out: bool, for_tests: bool) -> Iterator[MadeUpTask]:
     """Yields the task of this name, and in training perhaps its twin."""
     random = Random(name)
@@ -131,7 +135,7 @@ def _tasks(name: str, family: str, depth: int, *, held_out: bool, for_tests: boo
                 family=family,
                 question=question,
                 answer=oracle.answer(each),
-                match=Match(tolerance=_ROUNDING * (each.reduce.how == "mean"), any_order=True),
+                match=match_for(each),
                 solution=blocks,
                 world=world,
                 is_mistaken=is_mistaken,

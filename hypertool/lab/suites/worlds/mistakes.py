@@ -35,3 +35,21 @@ def spoiled(lines: list[str], program: Program, world: World, random: Random) ->
         if isinstance(step, LookUp):
             ways.append("\n".join([*lines[:place], "", *lines[place + 1 :]]))
     return random.choice(ways).split("\n")
+
+
+def misread(lines: list[str], program: Program, world: World, random: Random) -> list[str]:
+    """Returns failing lines for a question about one row. They guess a tool's name, page, or skip a look-up."""
+    main = world.main
+    tool = world.tool("get", main.noun)
+    asked = program.reduce.field
+    assert asked
+    arguments = lines[0].partition(f"{tool.python_name}(")[2]
+    guessed = random.choice([asked, main.key, *(step.link for step in program.steps if isinstance(step, LookUp))])
+    middle = [""] * len(program.steps)
+    ways = [
+        [f"row = {tool.server}.get_{guessed.name}({arguments}", *middle, lines[-1]],
+        [f"rows = all_pages({tool.python_name}, {arguments}", *middle, "result = len(rows)"],
+    ]
+    if program.steps:
+        ways.append([lines[0], *middle, lines[-1]])
+    return random.choice(ways)

@@ -57,6 +57,12 @@ class Names:
                 return word
             tries -= 1
 
+    def claim(self, word: str) -> bool:
+        """Takes a word from elsewhere, and says whether it was still free."""
+        is_free = word not in self._taken and is_reserved(word) == self._for_tests
+        self._taken.add(word)
+        return is_free
+
     def words(self, pool: str, count: int) -> list[str]:
         return [self.word(pool) for _ in range(count)]
 

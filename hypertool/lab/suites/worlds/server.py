@@ -79,6 +79,8 @@ def _declared(tool: Tool, table: Table) -> ToolInfo:
     required = [table.scope] if table.scope else []
     required += [table.key] if tool.action in ("get", "delete") else []
     parameters = {each.name: _type_of(each, table) for each in (*required, *tool.filters)}
+    for each in tool.filters if tool.lists_choices else ():
+        parameters[each.name]["enum"] = list(dict.fromkeys(row[each.name] for row in table.rows))
     row = _object({each.name: _type_of(each, table) for each in table.fields})
     rows = {"type": "array", "items": row}
     if tool.paging == "page":

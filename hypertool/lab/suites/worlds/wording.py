@@ -36,7 +36,7 @@ _ROUNDED = ", to 2 decimals"
 
 def question_of(program: Program, world: World, seed: float) -> tuple[str, list[str]]:
     """Returns the question, and a sentence for each line of its solution. A question about one row needs none."""
-    return _Wording(program, world, Random(seed)).question()
+    return Wording(program, world, Random(seed)).question()
 
 
 def note_holding(value: Any, other: Any, random: Random) -> str:
@@ -52,7 +52,7 @@ def note_holding(value: Any, other: Any, random: Random) -> str:
     )
 
 
-class _Wording:
+class Wording:
     def __init__(self, program: Program, world: World, random: Random) -> None:
         self._program = program
         self._noun = world.main.noun

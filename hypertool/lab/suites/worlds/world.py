@@ -61,6 +61,7 @@ class Tool:
     paging: Paging = "none"
     page_size: int = 0
     declares_shape: bool = True
+    lists_choices: bool = False  # Its schema gives the values that each filter can take.
 
     @property
     def python_name(self) -> str:
@@ -83,13 +84,15 @@ class World:
 class WorldMaker:
     """Makes one world, whose main table has `size` rows and is the first of `linked` tables."""
 
+    _SERVER_COUNTS: tuple[int, ...] = (1, 1, 2)
+
     def __init__(self, random: Random, names: Names, size: int, linked: int) -> None:
         self._random = random
         self._names = names
         self._is_camel = random.random() < 0.15
         self._verb_is_last = random.random() < 0.1
         self._verbs = {action: random.choice(verbs) for action, verbs in _VERBS.items()}
-        self._servers = names.words("servers", random.choice((1, 1, 2)))
+        self._servers = names.words("servers", random.choice(self._SERVER_COUNTS))
         self.world = World()
         self._add_chain(size, linked)
         self._add_distractors(random.randint(6, 10) if random.random() < _MANY_DISTRACTORS else random.randint(1, 2))
@@ -170,15 +173,23 @@ class WorldMaker:
         random = self._random
         columns = dict(self._column(kind, size) for kind in kinds)
         if linked:
-            link = Field(self._spelled(f"{linked.noun} {linked.key.words}"), "link", linked.noun, linked.noun)
+            link = self._link(linked)
             columns[link] = [random.choice(linked.rows)[linked.key.name] for _ in range(size)]
-        numbers = sorted(random.sample(range(1, 100), size))
-        keys = numbers if random.random() < 0.4 else [f"{noun[0].upper()}{number}" for number in numbers]
-        key = random.choice(_KEYS)
-        columns = {Field(key, "key", key): keys} | dict(random.sample(list(columns.items()), len(columns)))
+        key, keys = self._key(noun, size)
+        columns = {key: keys} | dict(random.sample(list(columns.items()), len(columns)))
         rows = [{each.name: values[index] for each, values in columns.items()} for index in range(size)]
         self.world.tables[noun] = table = Table(noun, list(columns), rows)
         return table
+
+    def _key(self, noun: str, size: int) -> tuple[Field, list[Any]]:
+        random = self._random
+        numbers = sorted(random.sample(range(1, 100), size))
+        keys: list[Any] = numbers if random.random() < 0.4 else [f"{noun[0].upper()}{number}" for number in numbers]
+        name = random.choice(_KEYS)
+        return Field(name, "key", name), keys
+
+    def _link(self, table: Table) -> Field:
+        return Field(self._spelled(f"{table.noun} {table.key.words}"), "link", table.noun, table.noun)
 
     def _column(self, kind: Kind, size: int) -> tuple[Field, list[Any]]:
         random = self._random
