@@ -1,7 +1,7 @@
 """A made-up world that looks more like real servers.
 
-It has more servers and tools, and wider tables. A table's tools share a server, and many have a description. Only a
-description says which table a link leads to.
+It has more servers and tools, and wider tables. A table's tools share a server. Usually only the description of the
+listing tool says which table a link leads to.
 """
 
 import tomllib
@@ -15,7 +15,10 @@ from hypertool.lab.suites.worlds.names import is_reserved, plural
 from hypertool.lab.suites.worlds.world import Action, Field, Kind, Table, WorldMaker
 
 _KEYS = ("plate", "symbol", "isbn", "serial", "callsign", "code", "ref", "sku", "tag", "{} id", "{} id", "{} no")
-_KINDS: tuple[Kind, ...] = ("number", "number", "category", "label", "label", "date", "flag", "list")
+_LINKED_KINDS: tuple[Kind, ...] = ("number", "number", "category", "label", "label", "date")
+_KINDS: tuple[Kind, ...] = (*_LINKED_KINDS, "flag", "list")
+_LINKED_TOOLS: tuple[list[Action], ...] = (["get"], ["get", "list"])
+_DISTRACTING_TOOLS: tuple[list[Action], ...] = (["get"], ["list"], ["list", "get"], ["get", "delete"])
 _PARAPHRASED = 0.55  # This share of the fields is from `fields.toml`.
 
 
@@ -27,11 +30,13 @@ def paraphrases() -> dict[str, dict[str, list[str]]]:
 
 
 class EverydayWorldMaker(WorldMaker):
+    """Its main table always links to one other."""
+
     _SERVER_COUNTS = (2, 3, 4, 4)
 
     def _add_chain(self, size: int, linked: int) -> None:
         random = self._random
-        second = self._table(self._names.word("nouns"), ["category", *random.sample(_KINDS[:6], 2)], 5)
+        second = self._table(self._names.word("nouns"), ["category", *random.sample(_LINKED_KINDS, 2)], 5)
         kinds: list[Kind] = ["category", "number", *random.sample(_KINDS, random.randint(2, 3))]
         main = self._table(self._names.word("nouns"), kinds, size, second)
         self.world.tables = {main.noun: main} | self.world.tables
@@ -47,14 +52,13 @@ class EverydayWorldMaker(WorldMaker):
         )
         self._offer_together(main, ["list", "get"], filters=() if main.scope else (category,))
         self.world.tools[-2] = replace(self.world.tools[-2], description=about)
-        self._offer_together(second, ["get", *random.choice(([], ["list"]))])
+        self._offer_together(second, random.choice(_LINKED_TOOLS))
 
     def _add_distractors(self, count: int) -> None:
         random = self._random
         for _ in range(count + 1):
             table = self._table(self._names.word("nouns"), random.sample(_KINDS, 3), 4)
-            actions: tuple[list[Action], ...] = (["get"], ["list"], ["list", "get"], ["get", "delete"])
-            self._offer_together(table, random.choice(actions))
+            self._offer_together(table, random.choice(_DISTRACTING_TOOLS))
 
     def _offer_together(self, table: Table, actions: list[Action], filters: tuple[Field, ...] = ()) -> None:
         server = self._random.choice(self._servers)
