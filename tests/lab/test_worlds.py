@@ -160,8 +160,10 @@ def test_synth_keeps_a_planted_mistake_with_its_real_error_and_no_loss(tmp_path,
         assert question["content"] == task.question and answer["content"].startswith("<answer>")
         assert [each["content"] for each in turns[::2]] == [f"```python\n{code}\n```" for code in task.solution]
         signatures = re.findall(r"^# (\w+\.\w+\(.*\))$", task.solution[0], re.MULTILINE)
-        without_choices = re.sub(r'\?: ("\w+"(\|"\w+")*|[A-Z]\w+)', "?", system["content"])
-        assert all(f"\n{each}" in without_choices for each in signatures)
+        listed = system["content"]
+        if source == "everyday":  # Its tools list a filter's choices, which a comment leaves out.
+            listed = re.sub(r'\?: ("\w+"(\|"\w+")*|[A-Z]\w+)', "?", listed)
+        assert all(f"\n{each}" in listed for each in signatures)
         failed = [each["content"].startswith("Error:\n") for each in turns[1::2]]
         assert failed == [each.get("weight") == 0 for each in turns[::2]]
         assert failed == [task.is_mistaken] + [False] * (len(failed) - 1)
