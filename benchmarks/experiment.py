@@ -2,7 +2,7 @@
 
     python benchmarks/experiment.py FOLDER
 
-Both tuned arms learn from the same made-up worlds, in the same order, up to the same number of tokens. A fourth arm
+Steps and blocks learn from the same made-up worlds, in the same order, up to the same number of tokens. A fourth arm
 goes on from the one tuned on blocks, with half as many tokens of questions in everyday words. All are then tested on
 the three families of `worlds` and on `compose`, none of which training saw.
 
@@ -48,6 +48,7 @@ ARMS = {
     "blocks": Arm("blocks", 4, "data.jsonl"),
     "everyday": Arm("blocks", 4, "everyday.jsonl", after="blocks"),
 }
+STAGES = (("steps", "blocks"), ("everyday", "untuned"))  # `everyday` has to wait for the model of `blocks`.
 SETS = (*worlds.FAMILIES, "compose")
 RECIPE = Recipe(batch=2, learning_rate=1e-3)  # There are few examples, so the batch is small and the rate high.
 MAX_REPLY = 450  # Tokens.
@@ -56,6 +57,11 @@ SHORTEST_EXAMPLE = 200  # An average example has more tokens than this, so the d
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**33)}
 
 Outcome = tuple[dict[str, Any], dict[str, list[Result]]]  # An arm's training record, and its results by set.
+
+
+def budget_of(name: str, tokens: int) -> int:
+    """Returns how many tokens the arm trains on. One that goes on from another gets half."""
+    return tokens // 2 if ARMS[name].after else tokens
 
 
 def make_data(out: Path, tokens: int, *arguments: str) -> None:
@@ -92,7 +98,7 @@ def trained(options: argparse.Namespace, name: str) -> tuple[str, dict[str, Any]
     base = trained(options, arm.after)[0] if arm.after else options.base
     model = options.folder / f"{name}-model"
     data = options.folder / f"{name}-train.jsonl"
-    within_budget(options.folder / arm.data, data, base, options.tokens // 2 if arm.after else options.tokens)
+    within_budget(options.folder / arm.data, data, base, budget_of(name, options.tokens))
     return str(model), train([data], base, model, RECIPE)
 
 
@@ -148,13 +154,10 @@ def main() -> None:
         options.base = snapshot_download(options.base, allow_patterns=wanted)
     options.folder.mkdir(parents=True, exist_ok=True)
     make_data(options.folder / "data.jsonl", options.tokens, "worlds", "--steps")
-    make_data(options.folder / "everyday.jsonl", options.tokens // 2, "everyday")
+    make_data(options.folder / "everyday.jsonl", budget_of("everyday", options.tokens), "everyday")
     outcomes = dict[str, Outcome]()
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        for stage in (
-            ("steps", "blocks"),
-            ("everyday", "untuned"),
-        ):  # `everyday` has to wait for the model of `blocks`.
+        for stage in STAGES:
             names = [name for name in stage if name in options.arms]
             outcomes |= zip(names, pool.map(partial(run_arm, options), names), strict=True)
     show({name: outcomes[name] for name in options.arms}, options.sets)
