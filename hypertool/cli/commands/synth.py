@@ -26,7 +26,7 @@ _MODEL = "The teacher: openai:NAME, anthropic:NAME, local:DIR, or reference, whi
 _OUT = "The JSON Lines file to write. A run goes on from the log beside it."
 _COUNT = "Trajectories to keep. By default all of a file's, 1,000 generated, 20 proposed."
 _EXCLUDE = "Test tasks, as a file or a suite's name, whose questions are left out."
-_PROTOCOL = "How the data holds calls: text, short (with a short prompt) or tools. Made-up worlds default to short."
+_PROTOCOL = "How the data holds calls: text (the default), short (the default for made-up worlds) or tools."
 _ROLES = "Also write the data of a planner, a caller and a summarizer."
 
 
